@@ -1,0 +1,3 @@
+from mmft_hf.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""One module per `mmft-hf` command, each with `add_arguments(parser)` and `run(args)`."""

@@ -1,0 +1,22 @@
+"""The vocabulary that tables, stores and models share."""
+
+from typing import Literal, TypedDict
+
+Task = Literal["multiple_choice", "open_ended", "count"]
+VideoInput = Literal["subtitles", "concepts", "appearance", "motion"]
+
+
+class Cue(TypedDict):
+    """Words that hold from `start` to `end` seconds: a subtitle, or one frame's comma-separated concepts."""
+
+    start: float
+    end: float
+    text: str
+
+
+def check_format_version(what: str, found: int, supported: int) -> None:
+    """Refuse something that a later release stored."""
+    if found > supported:
+        raise ValueError(
+            f"{what} has format version {found}, and this release of mmft_hf reads up to {supported}. Upgrade mmft_hf."
+        )

@@ -1,0 +1,1 @@
+"""Recipes, the Trainer, and the run folder that they leave."""
