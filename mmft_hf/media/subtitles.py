@@ -1,0 +1,106 @@
+"""Subtitle files (SRT, WebVTT, ASS) as cues of plain text."""
+
+import functools
+import html
+import io
+import re
+from pathlib import Path
+
+import charset_normalizer
+import pysubs2
+
+from mmft_hf.modeling.formats import Cue
+
+SUFFIXES = (".srt", ".vtt", ".ass", ".ssa")
+MAX_FILE_BYTES = 20 * 2**20  # a long film takes 0.2 MB
+
+_VOICE = re.compile(r"<v(?:\.[^\s<>]*)? ([^<>]+)>")
+_MARKUP = re.compile(r"</?[a-zA-Z][^<>]*>|<[\d:.]+>|\{(?:\\|[a-zA-Z]:)[^{}]*\}|[\ufeff\u200b\u200e\u200f\x00]")
+_SPEAKER = re.compile(r"\(([^():]+):\)")
+_TIME = r"(?:\d+:)?\d+:\d+[.,]\d+"
+_TIMING = re.compile(rf"\s*{_TIME}\s*--?>\s*{_TIME}")
+_MEANT_AS_TIMING = re.compile(r"\s*\d+:\S*\s*--?>")
+_SIDECAR = re.compile(r"(?P<video>.+?)(?:\.(?P<language>eng|[a-z]{2}(?:-\w+)?))?\.(?:srt|vtt|ass|ssa)", re.IGNORECASE)
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """The text of a file in Unicode or Windows-1252, with `\\n` for every line end."""
+    if (size := path.stat().st_size) > max_bytes:
+        raise ValueError(f"{path} has {size / 2**20:,.0f} MB, and the limit for such a file is {max_bytes >> 20} MB.")
+    # Left to choose among all code pages, the detector garbles short Western European files.
+    match = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"]).best()
+    if match is None:
+        raise ValueError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return io.StringIO(str(match), newline=None).read()
+
+
+def clean_text(text: str) -> str:
+    """One line without markup. A speaker, as `(Name:)`, `Name :` or `<v Name>`, comes out as `Name: words`."""
+    text = _MARKUP.sub("", _VOICE.sub(r"\1: ", text))
+    text = html.unescape(re.sub(r"\\[Nnh]", " ", text))
+    text = " ".join(_SPEAKER.sub(r" \1: ", text).split())
+    return re.sub(r"(?<=\d) : (?=\d)| :(?= |$)", ":", text)
+
+
+def read_subtitles(path: str | Path) -> list[Cue]:
+    """The cues that hold words, in order of time. A file without any gives an empty list."""
+    path = Path(path)
+    text = read_text(path, MAX_FILE_BYTES).rstrip("\x1a")
+    if not text.strip():
+        return []
+    if re.search(r"^\[Events\]", text, re.MULTILINE):
+        try:
+            events = pysubs2.SSAFile.from_string(text).get_text_events()
+        except (pysubs2.Pysubs2Error, ValueError) as error:
+            raise ValueError(f"{path} is not valid ASS: {error}") from None
+        timed = [(event.start, event.end, event.plaintext) for event in events]
+    else:
+        events = pysubs2.SSAFile.from_string(_as_srt(text, path), "srt", keep_html_tags=True).events
+        timed = [(event.start, event.end, event.text) for event in events]
+    cues = (Cue(start=start / 1000, end=end / 1000, text=clean_text(words)) for start, end, words in timed)
+    return sorted((cue for cue in cues if cue["text"]), key=lambda cue: cue["start"])
+
+
+def _as_srt(text: str, path: Path) -> str:
+    """Keep only timings and words: pysubs2 takes WebVTT's notes and cue names, and a broken timing, for dialogue."""
+    is_webvtt = text.lstrip().startswith("WEBVTT")
+    kept, in_cue = [], False
+    for number, line in enumerate(text.split("\n"), 1):
+        if _TIMING.match(line):
+            start, end = (time if time.count(":") == 2 else f"0:{time}" for time in re.findall(_TIME, line)[:2])
+            kept.append(f"{start} --> {end}")
+            in_cue = True
+        elif _MEANT_AS_TIMING.match(line):
+            raise ValueError(f"{path}, line {number}: {line.strip()!r} is no timing like 00:01:02,500 --> 00:01:04,000")
+        elif is_webvtt and not line:
+            in_cue = False
+        elif in_cue:
+            kept.append(re.sub(r"<[\d:.]+>", "", line).strip())
+    if not kept and not is_webvtt:
+        raise ValueError(f"{path} has no timed cues. Subtitles must be SRT, WebVTT or ASS.")
+    return "\n".join(kept) + "\n"
+
+
+def find_subtitles(video_path: str | Path) -> Path | None:
+    """The subtitles beside `clip.mp4`: `clip.srt`, `clip.mp4.srt` or `clip.en.srt`, and likewise in the other formats.
+
+    Of several languages, English is taken.
+    """
+    video = Path(video_path)
+    names = (video.name,) if video.is_dir() else (video.stem, video.name)
+    for name in names:
+        for suffix in SUFFIXES:
+            if (path := video.parent / (name + suffix)).is_file():
+                return path
+    if not video.parent.is_dir():
+        return None
+    listed = _list_subtitles(video.parent.absolute(), video.parent.stat().st_mtime_ns)
+    return next((video.parent / listed[name] for name in names if name in listed), None)
+
+
+@functools.lru_cache(maxsize=64)
+def _list_subtitles(folder: Path, _modified: int) -> dict[str, str]:
+    """Subtitle file names by video name. A folder is listed again only when it has changed."""
+    matches = [match for path in sorted(folder.iterdir()) if (match := _SIDECAR.fullmatch(path.name))]
+    matches.sort(key=lambda match: (match["language"] or "en").lower().startswith("en"))
+    return {match["video"]: match.string for match in matches}
