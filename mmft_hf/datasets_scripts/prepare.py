@@ -1,0 +1,120 @@
+"""From raw files to a question table."""
+
+import itertools
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from mmft_hf.datasets_scripts import tvqa
+from mmft_hf.datasets_scripts.release import SPLITS, Config, Release, VideoSource
+from mmft_hf.datasets_scripts.table import INFO_FILE, LOCAL_FILE, Table
+from mmft_hf.datasets_scripts.writing import write_table
+from mmft_hf.files import read_json, replacing_folder
+
+logger = logging.getLogger(__name__)
+
+BUILDERS: dict[str, Callable[..., Release]] = {
+    "tvqa": tvqa.read,
+}
+
+
+def prepare(
+    kind: str,
+    raw: str | Path,
+    out: str | Path,
+    *,
+    videos: str | Path | None = None,
+    skip_missing: bool = False,
+    **options: Any,
+) -> Path:
+    """Write the question table `out`, log a summary, and return the folder. After an error, `out` is as it was.
+
+    Args:
+        kind: One of `BUILDERS`.
+        raw: A release's folder. For "custom", a file, a folder of files named by split, or a Hub data set.
+        out: A new or empty folder, or an earlier table to replace.
+        videos: The folder of videos, if they are not in the release's usual place or beside the user's table.
+        skip_missing: Leave out the questions whose video, subtitles or concepts are missing.
+        options: For "custom", the keyword arguments of `custom.read`.
+    """
+    if kind not in BUILDERS:
+        raise ValueError(f"There is no builder {kind!r}. Choose from: {', '.join(BUILDERS)}.")
+    raw, out, videos = Path(raw), Path(out), None if videos is None else Path(videos)
+    if videos and not videos.is_dir():
+        raise ValueError(f"--videos {videos} is not a folder.")
+    _check_replaceable(out, raw)
+    release = BUILDERS[kind](raw, videos, **options)
+    if not release.videos:
+        raise ValueError(f"{raw} holds no questions.")
+    if videos and not any(video.found for video in release.videos.values()):
+        example = next(iter(release.videos.values())).path
+        raise ValueError(f"--videos {videos} holds none of the {len(release.videos):,} videos, such as {example}.")
+    complete = _complete_videos(release, skip_missing)
+    with replacing_folder(out) as draft:
+        write_table(release, complete, draft)
+    logger.info("\n".join([f"Wrote {out}", *_summary(release, complete)]))
+    return out
+
+
+def _check_replaceable(out: Path, raw: Path) -> None:
+    """Only what `prepare` itself wrote is ever deleted."""
+    if raw.resolve().is_relative_to(out.resolve()):
+        raise ValueError(f"--out {out} would replace the raw data. Choose a folder of its own.")
+    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+        return
+    try:
+        earlier = Table.open(out, next(iter(read_json(out / INFO_FILE)["configs"])))
+    except (OSError, ValueError, KeyError, TypeError):
+        raise ValueError(f"--out {out} exists and is not a table that can be replaced. Choose a new folder.") from None
+    own = {*earlier.public_files(), earlier.folder / LOCAL_FILE}
+    own |= {path.parent for path in own}
+    if other := next((p for p in earlier.folder.rglob("*") if p not in own and p.name != ".DS_Store"), None):
+        raise ValueError(f"--out {out} holds {other}, which is no part of the table. Move it, or choose a new folder.")
+
+
+def _complete_videos(release: Release, skip_missing: bool) -> dict[str, VideoSource]:
+    complete = {video_id: video for video_id, video in release.videos.items() if not video.lacks}
+    lacking = [video for video in release.videos.values() if video.lacks]
+    if lacking and not (skip_missing and complete):
+        examples = "".join(f"\n  {video.asked_at}: {video.lacks}" for video in lacking[:5])
+        more = f"\n  and {len(lacking) - 5:,} more" if len(lacking) > 5 else ""
+        way_out = ", or pass --skip-missing to leave their questions out" if complete else ""
+        raise ValueError(
+            f"Something is missing for {len(lacking):,} of {len(release.videos):,} videos:{examples}{more}\n"
+            f"Add what is missing{way_out}."
+        )
+    return complete
+
+
+def _summary(release: Release, videos: Mapping[str, VideoSource]) -> Iterator[str]:
+    for name, config in release.configs.items():
+        yield from _config_summary(name, config, videos)
+    if found := sum(video.found for video in release.videos.values()):
+        yield f"  videos: {found:,} found, {len(release.videos) - found:,} missing"
+    else:
+        yield f"  videos: none of {len(release.videos):,} found; pass --videos DIR here or later to use them"
+    for kind in ("subtitles", "concepts"):
+        count = sum(getattr(video, kind) is not None for video in videos.values())
+        yield f"  {kind}: for {count:,} videos" if count else f"  {kind}: none came with the data"
+
+
+def _config_summary(name: str, config: Config, videos: Mapping[str, VideoSource]) -> Iterator[str]:
+    yield f"  task: {config.task}" if name == "default" else f"  config {name}, task: {config.task}"
+    answers: Counter[str] = Counter()
+    asked = {}
+    for split in filter(config.splits.__contains__, SPLITS):
+        kept = [question for question in config.splits[split].values() if question.video_id in videos]
+        labels = [question.answer for question in kept if question.answer is not None]
+        answers.update(labels)
+        asked[split] = {question.video_id for question in kept}
+        remarks = {"unlabelled": len(kept) - len(labels), "skipped": len(config.splits[split]) - len(kept)}
+        remark = "".join(f", {count:,} {what}" for what, count in remarks.items() if count)
+        yield f"    {split}: {len(kept):,} questions on {len(asked[split]):,} videos{remark}"
+    if answers:
+        shares = (f"{answer!r} {count / answers.total():.1%}" for answer, count in answers.most_common(5))
+        yield f"    commonest answers: {', '.join(shares)}"
+    pairs = {f"{a} and {b}": len(asked[a] & asked[b]) for a, b in itertools.combinations(asked, 2)}
+    shared = ", ".join(f"{count:,} in {pair}" for pair, count in pairs.items() if count)
+    yield f"    videos shared between splits: {shared or 'none'}"

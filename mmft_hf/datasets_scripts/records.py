@@ -1,0 +1,93 @@
+"""Rows of raw files, each knowing its place so that a message can name it."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mmft_hf.media.subtitles import read_text
+
+MAX_FILE_BYTES = 256 * 2**20  # TVQA's 122,039 training questions take about 50 MB
+
+
+def as_text(value: Any) -> str:
+    """A cell as trimmed text, "" if it is empty. The words "None", "null" and "NA" are text like any other."""
+    if value is None or value != value:  # NaN
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(value).strip()
+
+
+def as_integer(text: str) -> int | None:
+    """The number in "3", "3.0" or "3,00"; None for anything else, such as the ambiguous "3.000"."""
+    match = re.fullmatch(r"([-+]?[0-9]{1,18})(?:[.,]00?)?", text)
+    return int(match[1]) if match else None
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """One row. `place` reads like "val.csv, line 7"."""
+
+    place: str
+    cells: Mapping[str, Any]
+
+    def error(self, problem: str) -> ValueError:
+        return ValueError(f"{self.place}: {problem}")
+
+    def optional(self, key: str | None) -> str | None:
+        value = None if key is None else self.cells.get(key)
+        if isinstance(value, list | dict | bytes):
+            raise self.error(f"{key!r} should be text or a number, not a {type(value).__name__}.")
+        return as_text(value) or None
+
+    def text(self, key: str) -> str:
+        if (text := self.optional(key)) is None:
+            raise self.error(f"{key!r} is {'empty' if key in self.cells else 'missing'}.")
+        return text
+
+    def choice(self, key: str) -> str:
+        """Like `text`, but it may be empty: a benchmark's question is not lost over a blank choice."""
+        return (self.optional(key) or "") if key in self.cells else self.text(key)
+
+    def integer(self, key: str, below: int | None = None) -> int:
+        """A whole number from 0."""
+        number = as_integer(self.text(key))
+        if number is None or number < 0 or (below is not None and number >= below):
+            limit = "" if below is None else f" from 0 to {below - 1}"
+            raise self.error(f"{key!r} is {self.cells[key]!r}, and should be a whole number{limit}.")
+        return number
+
+
+def _record(place: str, value: Any) -> Record:
+    if not isinstance(value, dict):
+        raise ValueError(f"{place}: expected an object with named fields, and found {str(value)[:40]!r}.")
+    return Record(place, value)
+
+
+def _parse_json(text: str, path: Path, first_line: int = 1) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        place = f"{path}, line {first_line + error.lineno - 1}, column {error.colno}"
+        raise ValueError(f"{place}: not valid JSON ({error.msg}).") from None
+
+
+def read_json_records(path: Path) -> Iterator[Record]:
+    """The objects of a JSON Lines file, of a JSON list, or of the one list in a JSON object."""
+    text = read_text(path, MAX_FILE_BYTES).rstrip("\x1a")
+    if re.match(r"\s*\{.*\n\s*\{" if path.suffix.lower() == ".json" else r"\s*[^\s\[]|\s*$", text):
+        for number, line in enumerate(text.split("\n"), 1):
+            if line.strip():
+                yield _record(f"{path}, line {number}", _parse_json(line, path, number))
+        return
+    items = _parse_json(text, path)
+    if isinstance(items, dict):
+        lists = [value for value in items.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
+        items = lists[0] if len(lists) == 1 else [items]
+    for number, item in enumerate(items if isinstance(items, list) else [items], 1):
+        yield _record(f"{path}, item {number}", item)

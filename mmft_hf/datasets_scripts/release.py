@@ -1,0 +1,95 @@
+"""What a builder reads from raw files, before it is checked and written as a table."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from mmft_hf.datasets_scripts.records import Record
+from mmft_hf.datasets_scripts.table import Question
+from mmft_hf.datasets_scripts.video_files import locate_videos
+from mmft_hf.modeling.formats import Cue, Task
+
+SPLITS = ("train", "validation", "test")
+Key = TypeVar("Key")
+
+
+@dataclass(frozen=True)
+class About:
+    """What a table's card says of its source."""
+
+    name: str
+    title: str
+    terms: str
+    redistributable: bool | None = None
+
+
+@dataclass(slots=True)
+class VideoSource:
+    """A video's row to be. Its words are read only while the row is written, so they never all lie in memory."""
+
+    asked_at: str
+    path: str = ""  # relative to the video root; where the file is expected, if it is not there
+    found: bool = False
+    subtitles: Callable[[], list[Cue]] | None = None
+    concepts: Callable[[], list[Cue]] | None = None
+    lacks: str | None = None  # something that other videos have, and this one should
+
+
+@dataclass
+class Config:
+    """The questions of one task, by split and id."""
+
+    task: Task
+    official_rows: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    splits: dict[str, dict[str, Question]] = field(default_factory=dict)
+
+
+@dataclass
+class Release:
+    """A builder's result."""
+
+    about: About
+    configs: dict[str, Config]
+    videos: dict[str, VideoSource] = field(default_factory=dict)
+    video_root: Path | None = None
+
+    def add(self, record: Record, question: Question, split: str, config: str = "default") -> None:
+        questions = self.configs[config].splits.setdefault(split, {})
+        if questions.setdefault(question.id, question) is not question:
+            raise record.error(f"an earlier question of this split also has the id {question.id!r}.")
+        if question.video_id not in self.videos:
+            self.videos[question.video_id] = VideoSource(asked_at=record.place)
+
+    def find_videos(self, root: Path, names: Callable[[str], Sequence[str]]) -> None:
+        """Look for every video under the names that `names` gives for its id. Once some are there, all should be."""
+        known = {video_id: names(video_id) for video_id in self.videos}
+        paths = locate_videos(root, known)
+        self.video_root = root.resolve()
+        for video_id, video in self.videos.items():
+            video.found = video_id in paths
+            video.path = paths[video_id].relative_to(self.video_root).as_posix() if video.found else known[video_id][0]
+            if paths and not video.found:
+                video.lacks = f"no video {root / video.path}"
+
+
+def first_word(question: str) -> str:
+    """The type of a question that comes without one."""
+    word = re.search(r"\w+", question)
+    return word[0].lower() if word else ""
+
+
+def find_in_release(raw: Path, name: str) -> Path | None:
+    """A file or folder of a release, in `raw` or in a folder that one of its archives unpacked to."""
+    if not raw.is_dir():
+        raise ValueError(f"{raw} is not a folder. Give the folder that holds the release's unpacked files.")
+    return raw / name if (raw / name).exists() else min(raw.glob(f"*/{name}"), default=None)
+
+
+def find_question_files(raw: Path, names: Mapping[Key, str]) -> dict[Key, Path]:
+    """Those of a release's question files that are there: at least one."""
+    paths = {key: path for key, name in names.items() if (path := find_in_release(raw, name))}
+    if not paths:
+        raise ValueError(f"{raw} has none of the release's question files: {', '.join(names.values())}.")
+    return paths

@@ -1,0 +1,191 @@
+"""The question table: the one form in which every benchmark, and a user's own data, reaches the models."""
+
+import bisect
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mmft_hf.datasets_scripts.video_files import locate_videos
+from mmft_hf.files import read_json
+from mmft_hf.modeling.formats import Cue, Task, check_format_version
+
+FORMAT_VERSION = 1
+CARD_FILE = "README.md"
+INFO_FILE = "table.json"
+LOCAL_FILE = "local.json"  # holds the video root, and so never leaves this machine
+VIDEOS_FILE = "videos/train.parquet"
+
+QUESTION_SCHEMA = pa.schema(
+    dict.fromkeys(["id", "video_id", "group", "question", "question_type"], pa.string())
+    | {"choices": pa.list_(pa.string()), "answer": pa.string(), "label": pa.int64()}
+    | {"start": pa.float64(), "end": pa.float64()}
+)
+CUES = pa.list_(pa.struct({"start": pa.float64(), "end": pa.float64(), "text": pa.string()}))
+VIDEO_SCHEMA = pa.schema({"video_id": pa.string(), "path": pa.string(), "subtitles": CUES, "concepts": CUES})
+
+
+def split_file(config: str, split: str) -> str:
+    return f"{config}/{split}.parquet"
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """One row of a split. `answer` is None if it is unlabelled, and `label` also if it has no choices."""
+
+    id: str
+    video_id: str
+    group: str | None
+    question: str
+    question_type: str
+    choices: list[str]
+    answer: str | None
+    label: int | None
+    start: float | None
+    end: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Video:
+    """A video's file or folder of frames, and its words. None did not come with the data; `[]` came, and is empty."""
+
+    video_id: str
+    path: Path | None
+    subtitles: list[Cue] | None
+    concepts: list[Cue] | None
+
+
+class Videos(Mapping[str, Video]):
+    """Videos by id. Words stay on disk until they are asked for, since TVQA's concepts alone are a gigabyte."""
+
+    def __init__(self, file: Path, root: Path | None, wanted: set[str]) -> None:
+        self._file = file
+        self._metadata = pq.read_metadata(file)
+        sizes = (self._metadata.row_group(group).num_rows for group in range(self._metadata.num_row_groups))
+        self._group_starts = [0, *itertools.accumulate(sizes)]
+        self._last_group: tuple[int, pa.Table] = (-1, None)
+        ids, paths = pq.ParquetFile(file).read(["video_id", "path"]).to_pydict().values()
+        self._rows = {video_id: row for row, video_id in enumerate(ids) if video_id in wanted}
+        self.paths = locate_videos(root, {video_id: [paths[row]] for video_id, row in self._rows.items()})
+
+    def __getitem__(self, video_id: str) -> Video:
+        row = self._rows[video_id]
+        group = bisect.bisect(self._group_starts, row) - 1
+        last_group, words = self._last_group
+        if group != last_group:
+            with pq.ParquetFile(self._file, metadata=self._metadata, pre_buffer=False) as file:
+                words = file.read_row_group(group, ["subtitles", "concepts"], use_threads=False)
+            self._last_group = group, words
+        subtitles, concepts = (column[row - self._group_starts[group]].as_py() for column in words.columns)
+        return Video(video_id, self.paths.get(video_id), subtitles, concepts)
+
+    def __contains__(self, video_id: object) -> bool:
+        return video_id in self._rows
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+
+class Table:
+    """One config of a folder that `prepare` wrote. Make one with `Table.open`.
+
+    Attributes:
+        name: The builder that wrote it, such as "tvqa" or "custom".
+        redistributable: False where the terms forbid passing the data on, None where they are unknown.
+        fingerprint: A hash of this config's questions and of the videos' rows.
+        default_store: Where its features go. It is outside `folder`, so preparing again keeps them.
+    """
+
+    def __init__(
+        self, source: str, folder: Path, default_store: Path, config: str | None, videos: str | Path | None
+    ) -> None:
+        if not (folder / INFO_FILE).is_file():
+            raise ValueError(f"{source} is not a question table: it has no {INFO_FILE}. Run `mmft-hf prepare` on it.")
+        self._info = read_json(folder / INFO_FILE)
+        check_format_version(f"The table {source}", self._info["format_version"], FORMAT_VERSION)
+        self.configs: list[str] = list(self._info["configs"])
+        if config is None and len(self.configs) == 1:
+            config = self.configs[0]
+        if config is None or config not in self.configs:
+            problem = f"has no config {config!r}" if config else "has several configs"
+            raise ValueError(f"{source} {problem}. Pass --config with one of: {', '.join(self.configs)}.")
+        if videos is not None and not Path(videos).is_dir():
+            raise ValueError(f"--videos {videos} is not a folder.")
+        if videos is None and (folder / LOCAL_FILE).is_file():
+            videos = read_json(folder / LOCAL_FILE)["videos"]
+
+        self.source, self.folder, self.default_store, self.config = source, folder, default_store, config
+        self.video_root = None if videos is None else Path(videos).resolve()
+        self.name: str = self._info["name"]
+        self.redistributable: bool | None = self._info["redistributable"]
+        self.task: Task = self._info["configs"][config]["task"]
+        self.fingerprint: str = self._info["configs"][config]["fingerprint"]
+        self._splits: dict[str, dict[str, Any]] = self._info["configs"][config]["splits"]
+        self.splits = list(self._splits)
+
+    @classmethod
+    def open(cls, source: str | Path, config: str | None = None, videos: str | Path | None = None) -> Self:
+        """Open a folder or a Hub data set. `videos` overrides the video root that `prepare` recorded."""
+        if Path(source).exists():
+            folder = Path(source).resolve()
+            return cls(str(source), folder, folder.with_name(f"{folder.name}.store"), config, videos)
+
+        from huggingface_hub import cached_assets_path, errors, snapshot_download
+
+        try:
+            patterns = [CARD_FILE, INFO_FILE, "*.parquet"]
+            folder = Path(snapshot_download(str(source), repo_type="dataset", allow_patterns=patterns))
+        except (errors.HFValidationError, errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
+            raise ValueError(
+                f"{source} is neither a folder nor a data set that you can reach on the Hub. "
+                "`mmft-hf prepare` makes a question table."
+            ) from error
+        return cls(str(source), folder, cached_assets_path("mmft_hf", str(source), "stores") / "store", config, videos)
+
+    def resolve_split(self, split: str) -> str:
+        """The table's name for a split, which is "validation" for "val"."""
+        name = "validation" if split == "val" else split
+        if name not in self._splits:
+            raise ValueError(f"{self.source} has no split {split!r}. It has: {', '.join(self.splits)}.")
+        return name
+
+    def _read(self, split: str, columns: list[str]) -> list[list[Any]]:
+        with pq.ParquetFile(self.folder / split_file(self.config, self.resolve_split(split))) as file:
+            return [column.to_pylist() for column in file.read(columns).columns]
+
+    def questions(self, split: str) -> list[Question]:
+        return list(map(Question, *self._read(split, QUESTION_SCHEMA.names)))
+
+    @cached_property
+    def videos(self) -> Videos:
+        """The videos that this config asks about."""
+        wanted = {video_id for split in self.splits for video_id in self._read(split, ["video_id"])[0]}
+        return Videos(self.folder / VIDEOS_FILE, self.video_root, wanted)
+
+    @property
+    def provides(self) -> set[str]:
+        """Which of "subtitles", "concepts" and "videos" any video has."""
+        return {*self._info["words"], *(["videos"] if self.videos.paths else [])}
+
+    def coverage(self, split: str) -> float:
+        """The share of the raw split's rows that were kept: below 1 after `prepare --skip-missing`."""
+        counts = self._splits[self.resolve_split(split)]
+        return counts["rows"] / counts["raw_rows"]
+
+    def is_official(self, split: str) -> bool:
+        """Whether this is a benchmark's whole split, judged by its number of rows."""
+        return self._splits[self.resolve_split(split)]["official"]
+
+    def public_files(self) -> list[Path]:
+        """The files under `folder` that a push may send, for all configs. None holds a path of this machine."""
+        configs = self._info["configs"].items()
+        splits = [split_file(config, split) for config, info in configs for split in info["splits"]]
+        return [self.folder / name for name in (CARD_FILE, INFO_FILE, VIDEOS_FILE, *splits)]

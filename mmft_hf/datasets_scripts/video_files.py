@@ -1,0 +1,55 @@
+"""From the names that a table gives its videos to files, or folders of frames, under a root."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+
+VIDEO_SUFFIXES = {".3gp", ".avi", ".flv", ".gif", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv"}
+VIDEO_SUFFIXES |= {".ts", ".webm", ".wmv"}
+FRAME_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".webp")
+SEARCH_DEPTH = 3  # TVQA's frames_hq/bbt_frames/<clip>, NExT-QA's NExTVideo/<folder>/<id>.mp4
+
+
+def locate_videos(root: Path | None, names: Mapping[str, Sequence[str]]) -> dict[str, Path]:
+    """The absolute path of each video that is there under one of its names.
+
+    A name is a path relative to `root`, with or without its suffix. One without a folder is also sought in subfolders.
+    """
+    if root is None or not root.is_dir():
+        return {}
+    root = root.resolve()
+    found = {key: root / name for key, known in names.items() for name in known if _is_video(root / name)}
+    sought = {name: key for key, known in names.items() if key not in found for name in known}
+    by_folder: defaultdict[str, set[str]] = defaultdict(set)
+    for name in sought:
+        by_folder[name.rpartition("/")[0]].add(name.rpartition("/")[2])
+    for folder, wanted in by_folder.items():
+        for name, path in _search(root / folder, wanted, depth=1 if folder else SEARCH_DEPTH):
+            key = sought[f"{folder}/{name}" if folder else name]
+            if not found.setdefault(key, path).samefile(path):
+                raise ValueError(
+                    f"The video {key!r} could be {found[key]} or {path}. "
+                    "Give its whole path in the table, or point --videos at the folder that you mean."
+                )
+    return found
+
+
+def _is_video(path: Path) -> bool:
+    if not path.is_dir():
+        return path.is_file()
+    with os.scandir(path) as entries:
+        return any(entry.name.lower().endswith(FRAME_SUFFIXES) for entry in entries)
+
+
+def _search(folder: Path, wanted: Collection[str], depth: int) -> Iterator[tuple[str, Path]]:
+    if not (depth and folder.is_dir() and os.access(folder, os.R_OK | os.X_OK)):
+        return
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        stem, dot, suffix = entry.name.rpartition(".")
+        if entry.name in wanted and _is_video(folder / entry.name):
+            yield entry.name, folder / entry.name
+        elif stem in wanted and dot + suffix.lower() in VIDEO_SUFFIXES and entry.is_file():
+            yield stem, folder / entry.name
+        elif entry.is_dir() and not entry.name.startswith("."):
+            yield from _search(folder / entry.name, wanted, depth - 1)

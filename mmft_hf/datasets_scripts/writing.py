@@ -1,0 +1,121 @@
+"""Writes a release as Parquet files and a card: a folder that `load_dataset` reads and the Hub takes as it is."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import yaml
+from tqdm import tqdm
+
+from mmft_hf.datasets_scripts import table
+from mmft_hf.datasets_scripts.release import SPLITS, About, Config, Release, VideoSource
+from mmft_hf.files import write_json, write_text
+
+CUES_PER_ROW_GROUP = 2_000  # looking one video up decodes its whole group
+
+CARD = """\
+---
+{metadata}---
+
+# {about.title}
+
+Questions about videos, as a table that `mmft-hf prepare {about.name}` wrote. {about.terms}
+
+| config | task | split | questions | in the source |
+|---|---|---|---|---|
+{rows}
+
+A question has an `id`, a `video_id`, a `group`, its `question` and `question_type`, its `choices`, the `answer` as text
+and as the choice's index (`label`), and a span from `start` to `end` in seconds. The config `videos` gives each video's
+relative `path`, and any `subtitles` and `concepts` as timed cues. The video files are not included.
+"""
+
+
+def write_table(release: Release, videos: Mapping[str, VideoSource], folder: Path) -> None:
+    """Fill an empty folder with `videos` and the questions about them."""
+    videos_hash = _write_videos(videos, folder / table.VIDEOS_FILE)
+    configs = {name: _write_config(name, config, videos, folder) for name, config in release.configs.items()}
+    configs = {name: config for name, config in configs.items() if config["splits"]}
+    for name, config in configs.items():
+        hashes = [split + _hash(folder / table.split_file(name, split)) for split in config["splits"]]
+        config["fingerprint"] = hashlib.sha256(repr([config["task"], videos_hash, hashes]).encode()).hexdigest()[:16]
+    info = {
+        "format_version": table.FORMAT_VERSION,
+        "name": release.about.name,
+        "redistributable": release.about.redistributable,
+        "words": [kind for kind in ("subtitles", "concepts") if any(getattr(v, kind) for v in videos.values())],
+        "configs": configs,
+    }
+    write_json(folder / table.INFO_FILE, info)
+    write_json(folder / table.LOCAL_FILE, {"videos": release.video_root and str(release.video_root)})
+    write_text(folder / table.CARD_FILE, _card(release.about, configs, videos_hash))
+
+
+def _hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def _write_config(name: str, config: Config, videos: Mapping[str, VideoSource], folder: Path) -> dict[str, Any]:
+    splits = {}
+    for split in SPLITS:
+        questions = config.splits.get(split, {})
+        if kept := [question for question in questions.values() if question.video_id in videos]:
+            columns = {key: [getattr(question, key) for question in kept] for key in table.QUESTION_SCHEMA.names}
+            path = folder / table.split_file(name, split)
+            path.parent.mkdir(exist_ok=True)
+            pq.write_table(pa.table(columns, table.QUESTION_SCHEMA), path, compression="zstd")
+            official = len(kept) == len(questions) and len(kept) in config.official_rows.get(split, ())
+            splits[split] = {"rows": len(kept), "raw_rows": len(questions), "official": official}
+    return {"task": config.task, "splits": splits}
+
+
+def _write_videos(videos: Mapping[str, VideoSource], path: Path) -> str:
+    path.parent.mkdir()
+    options = {"compression": "zstd", "use_dictionary": False, "write_statistics": False}
+    with pq.ParquetWriter(path, table.VIDEO_SCHEMA, **options) as writer:
+        for rows in _row_groups(videos):
+            writer.write_table(pa.Table.from_pylist(rows, table.VIDEO_SCHEMA))
+    return _hash(path)
+
+
+def _row_groups(videos: Mapping[str, VideoSource]) -> Iterator[list[dict[str, Any]]]:
+    rows: list[dict[str, Any]] = []
+    size = 0
+    for video_id, video in tqdm(videos.items(), "Writing", unit=" videos", delay=2, leave=False, disable=None):
+        if size >= CUES_PER_ROW_GROUP:
+            yield rows
+            rows, size = [], 0
+        subtitles, concepts = (read() if read else None for read in (video.subtitles, video.concepts))
+        rows.append({"video_id": video_id, "path": video.path, "subtitles": subtitles, "concepts": concepts})
+        size += 1 + len(subtitles or ()) + len(concepts or ())
+    yield rows
+
+
+def _card(about: About, configs: dict[str, Any], videos_hash: str) -> str:
+    def entry(name: str, content_hash: str, files: dict[str, str]) -> dict[str, Any]:
+        # `datasets` caches a folder by its name and this YAML. Without the hash it would keep serving the old rows.
+        data_files = [{"split": split, "path": path} for split, path in files.items()]
+        return {"config_name": name, "description": f"content {content_hash}", "data_files": data_files}
+
+    entries = [
+        entry(name, config["fingerprint"], {split: table.split_file(name, split) for split in config["splits"]})
+        for name, config in configs.items()
+    ]
+    if len(entries) == 1:
+        entries[0]["default"] = True
+    metadata = {
+        "pretty_name": about.title,
+        "task_categories": ["video-text-to-text"],
+        "tags": ["mmft-hf", "video-question-answering"],
+        "configs": [*entries, entry("videos", videos_hash, {"train": table.VIDEOS_FILE})],
+    }
+    rows = [
+        f"| {name} | {config['task']} | {split} | {counts['rows']:,} | {counts['raw_rows']:,} |"
+        for name, config in configs.items()
+        for split, counts in config["splits"].items()
+    ]
+    return CARD.format(metadata=yaml.safe_dump(metadata, sort_keys=False), about=about, rows="\n".join(rows))
