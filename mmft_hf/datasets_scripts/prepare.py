@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from mmft_hf.datasets_scripts import tvqa
+from mmft_hf.datasets_scripts import custom, msvd_qa, tgif_qa, tvqa
 from mmft_hf.datasets_scripts.release import SPLITS, Config, Release, VideoSource
 from mmft_hf.datasets_scripts.table import INFO_FILE, LOCAL_FILE, Table
 from mmft_hf.datasets_scripts.writing import write_table
@@ -17,6 +17,10 @@ logger = logging.getLogger(__name__)
 
 BUILDERS: dict[str, Callable[..., Release]] = {
     "tvqa": tvqa.read,
+    "tgif-qa": tgif_qa.read,
+    "msvd-qa": msvd_qa.read_msvd,
+    "msrvtt-qa": msvd_qa.read_msrvtt,
+    "custom": custom.read,
 }
 
 

@@ -1,10 +1,10 @@
 """Rows of raw files, each knowing its place so that a message can name it."""
 
 import csv
-import io
+import itertools
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from mmft_hf.media.subtitles import read_text
 
 MAX_FILE_BYTES = 256 * 2**20  # TVQA's 122,039 training questions take about 50 MB
+MAX_TITLE_LINES = 30
 
 
 def as_text(value: Any) -> str:
@@ -91,3 +92,39 @@ def read_json_records(path: Path) -> Iterator[Record]:
         items = lists[0] if len(lists) == 1 else [items]
     for number, item in enumerate(items if isinstance(items, list) else [items], 1):
         yield _record(f"{path}, item {number}", item)
+
+
+def read_csv_records(path: Path, is_header: Callable[[list[str]], bool]) -> Iterator[Record]:
+    """The rows below the header of a delimited file. Its title lines and empty rows are passed over."""
+    lines = read_text(path, MAX_FILE_BYTES).rstrip("\x1a").split("\n")
+    above, delimiter, header = _find_header(lines[:MAX_TITLE_LINES], is_header)
+    if repeated := [name for name in header if name and header.count(name) > 1]:
+        raise ValueError(f"{path}, line {above + 1}: two columns are named {repeated[0]!r}. Rename one.")
+    reader = csv.reader(
+        (f"{line}\n" for line in lines[above:]), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
+    while True:
+        place = f"{path}, line {above + reader.line_num + 1}"
+        try:
+            cells = [cell.strip() for cell in next(reader)]
+        except StopIteration:
+            return
+        except csv.Error as error:
+            raise ValueError(f'{place}: {error}. Put a cell that holds a " in quotes, and double that ".') from None
+        if any(cells[len(header) :]):
+            raise ValueError(f"{place}: more cells than columns. Put a cell that holds {delimiter!r} in quotes.")
+        if any(cells) and cells[: len(header)] != header:
+            yield Record(place, dict(itertools.zip_longest(header, cells[: len(header)], fillvalue="")))
+
+
+def _find_header(lines: list[str], is_header: Callable[[list[str]], bool]) -> tuple[int, str, list[str]]:
+    """The first line that passes as a header under some delimiter, or else the widest: index, delimiter and names."""
+    readings = []
+    for (index, line), delimiter in itertools.product(enumerate(lines), "\t,;|"):
+        cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True))
+        names = [cell.strip() for cell in cells]
+        while names and not names[-1]:
+            names.pop()
+        readings.append((index, delimiter, names))
+    widest = max(readings, key=lambda reading: len(reading[2]))
+    return next((reading for reading in readings if is_header(reading[2])), widest)

@@ -1,0 +1,173 @@
+"""A user's own table of questions."""
+
+import hashlib
+import logging
+import os
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import get_args
+
+from mmft_hf.datasets_scripts.custom_cells import check_clock_times, read_choices, read_labels, read_span
+from mmft_hf.datasets_scripts.custom_columns import is_header, match_columns
+from mmft_hf.datasets_scripts.custom_sources import SPLIT_NAMES, read_parts
+from mmft_hf.datasets_scripts.records import Record, as_integer
+from mmft_hf.datasets_scripts.release import About, Config, Release, first_word
+from mmft_hf.datasets_scripts.table import Question
+from mmft_hf.datasets_scripts.video_files import locate_videos
+from mmft_hf.media.subtitles import find_subtitles, read_subtitles
+from mmft_hf.modeling.formats import Task
+
+logger = logging.getLogger(__name__)
+
+HELD_OUT_SHARE = 0.1  # of the videos, for validation and again for test
+
+
+def read(
+    raw: Path,
+    videos: Path | None = None,
+    *,
+    columns: Mapping[str, str] | None = None,
+    task: Task | None = None,
+    answer_format: str | None = None,
+    split: str | None = None,
+    hub_config: str | None = None,
+) -> Release:
+    """Read a file, a folder of files named by split, or a data set on the Hub.
+
+    Args:
+        columns: Column names by role, for those that are not matched by themselves: `{"video": "Clip file"}`.
+        task: Needed where all answers are integers.
+        answer_format: "text", "letter", "index0" or "index1". Needed where more than one fits all answers.
+        split: One split to put all rows in.
+        hub_config: Which config of a Hub data set to read.
+    """
+    given = columns or {}
+    parts = read_parts(raw, partial(is_header, given=given), hub_config)
+    records = [record for _, part in parts for record in part]
+    if not records:
+        raise ValueError(f"{raw} holds no questions.")
+    header = list(dict.fromkeys(name for record in records for name in record.cells if name))
+    matched = match_columns(header, given, str(raw))
+    logger.info("Columns: %s", matched)
+    roles = matched.roles
+
+    answers = [record.optional(roles.get("answer")) for record in records]
+    choices = [read_choices(record, matched.choices) if matched.choices else [] for record in records]
+    labels: list[int | None] = [None] * len(records)
+    if matched.choices:
+        labels = read_labels(records, answers, choices, answer_format)
+        answers = [None if label is None else among[label] for label, among in zip(labels, choices, strict=True)]
+    task = _task(task, answers, bool(matched.choices), raw)
+    if task == "count":
+        answers = [_count(record, answer) for record, answer in zip(records, answers, strict=True)]
+    if "end" in roles:
+        check_clock_times(records, roles["end"])
+
+    root, names = _video_names(records, roles["video"], videos, raw if raw.is_dir() else raw.parent)
+    paths = locate_videos(root, {name: [name] for name in names})
+    relative = {name: path.relative_to(root).as_posix() for name, path in paths.items()}
+    video_ids = [relative.get(name, name) for name in names]
+    splits = _splits(records, roles.get("split"), [split or named for named, part in parts for _ in part], video_ids)
+    ids = _ids(records, roles.get("id"), splits, names)
+
+    release = Release(About("custom", raw.resolve().stem, "Its terms are not recorded."), {"default": Config(task)})
+    for row, record in enumerate(records):
+        start, end = read_span(record, roles.get("start"), roles.get("end"))
+        question = Question(
+            id=ids[row],
+            video_id=video_ids[row],
+            group=record.optional(roles.get("group")),
+            question=record.text(roles["question"]),
+            question_type=record.optional(roles.get("question_type")) or first_word(record.text(roles["question"])),
+            choices=choices[row] if task == "multiple_choice" else [],
+            answer=answers[row],
+            label=labels[row] if task == "multiple_choice" else None,
+            start=start,
+            end=end,
+        )
+        release.add(record, question, splits[row])
+    release.find_videos(root, lambda video_id: [video_id])
+    for video in release.videos.values():
+        if sidecar := find_subtitles(root / video.path):
+            video.subtitles = partial(read_subtitles, sidecar)
+    return release
+
+
+def _task(task: Task | None, answers: Sequence[str | None], has_choices: bool, raw: Path) -> Task:
+    if task not in (None, *get_args(Task)):
+        raise ValueError(f"There is no task {task!r}. Choose from: {', '.join(get_args(Task))}.")
+    if task == "multiple_choice" and not has_choices:
+        raise ValueError(f"{raw} has no columns of choices. Pass --column choices=NAME,NAME,...")
+    if task or has_choices:
+        return task or "multiple_choice"
+    if any(answers) and all(as_integer(answer) is not None for answer in answers if answer):
+        raise ValueError(
+            f"All answers in {raw} are integers. Pass --task count if they are amounts, --task open_ended if they "
+            "are classes, or --column choices=NAME,NAME,... if they point at choices."
+        )
+    return "open_ended"
+
+
+def _count(record: Record, answer: str | None) -> str | None:
+    return answer and str(Record(record.place, {"answer": answer}).integer("answer"))
+
+
+def _video_names(records: Sequence[Record], column: str, videos: Path | None, beside: Path) -> tuple[Path, list[str]]:
+    """The video root, and each row's path relative to it: a table that may be shared holds no absolute path."""
+    names = []
+    for record in records:
+        name = record.text(column).replace("\\", "/")
+        if "://" in name:
+            raise record.error(f"{name} is an address. Download the videos, and give their paths.")
+        names.append(posixpath.normpath(Path(name).expanduser().as_posix() if name.startswith("~/") else name))
+    root = (videos or beside).resolve()
+    absolute = {name for name in names if re.match("/|[A-Za-z]:/", name)}
+    if not absolute:
+        return root, names
+    common = posixpath.dirname(os.path.commonprefix(list(absolute)))
+    base = Path(common).resolve()
+    if not (common and base.is_dir()) or (videos and not base.is_relative_to(root)):
+        base = root  # the videos have moved since the table was written
+    elif not base.is_relative_to(root) and absolute.issuperset(names):
+        root = base
+    relative = {name: os.path.relpath(base / name.removeprefix(common).lstrip("/"), root) for name in absolute}
+    return root, [Path(relative[name]).as_posix() if name in absolute else name for name in names]
+
+
+def _splits(
+    records: Sequence[Record], column: str | None, known: Sequence[str | None], video_ids: Sequence[str]
+) -> list[str]:
+    """Each row's split: the one that is `known` from an option or a file's name, its cell's, or else its video's."""
+    if column is None and None in known:
+        return list(map(_split_by_video(video_ids).__getitem__, video_ids))
+    splits = []
+    for record, name in zip(records, known, strict=True):
+        name = name or record.text(column or "")
+        if name.lower() not in SPLIT_NAMES:
+            raise record.error(
+                f"the split {name!r} is none of train, validation and test. Pass --column split= to split by video."
+            )
+        splits.append(SPLIT_NAMES[name.lower()])
+    return splits
+
+
+def _split_by_video(video_ids: Sequence[str]) -> dict[str, str]:
+    """Ordered by a hash, so that neither the order of rows nor a few more videos changes much."""
+    ordered = sorted(set(video_ids), key=lambda video_id: hashlib.sha256(video_id.encode()).digest())
+    count = max(1, round(HELD_OUT_SHARE * len(ordered)))
+    held_out = (["test"] * count + ["validation"] * count)[: len(ordered) - 1]
+    logger.info("There is no split column, so the rows are split by video.")
+    return dict.fromkeys(ordered, "train") | dict(zip(ordered, held_out, strict=False))
+
+
+def _ids(records: Sequence[Record], column: str | None, splits: Sequence[str], names: Sequence[str]) -> list[str]:
+    """The user's ids, each after its video's name if they repeat between videos; without any, the rows' numbers."""
+    if column is None:
+        return [str(number) for number in range(1, len(records) + 1)]
+    ids = [record.text(column) for record in records]
+    if len(set(zip(splits, ids, strict=True))) == len(ids):
+        return ids
+    return [f"{name}_{own}" for name, own in zip(names, ids, strict=True)]

@@ -1,0 +1,102 @@
+"""Where a user's rows come from: a file, a folder of files named by split, or a data set on the Hub."""
+
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mmft_hf.datasets_scripts.records import Record, read_csv_records, read_json_records
+
+SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+SPLIT_NAMES |= dict.fromkeys(["validation", "val", "valid", "dev"], "validation")
+DELIMITED, JSON, PARQUET = (".csv", ".tsv", ".txt"), (".json", ".jsonl", ".ndjson"), (".parquet",)
+SUFFIXES = DELIMITED + JSON + PARQUET
+MAX_ROWS = 1_000_000
+
+
+def read_parts(
+    raw: Path, is_header: Callable[[list[str]], bool], hub_config: str | None
+) -> list[tuple[str | None, list[Record]]]:
+    """The rows of each file or Hub split, with the split that its name gives it. A lone one has none."""
+    if raw.is_file():
+        return [(None, _read_file(raw, is_header))]
+    if raw.is_dir():
+        files = sorted(path for path in raw.glob("[!.]*") if path.suffix.lower() in SUFFIXES)
+        named = [path for path in files if _split_in(path.stem)]
+        if not named and len(files) != 1:
+            raise ValueError(f"{raw} has no tables named by split, such as train.csv. Give the table's own path.")
+        parts = [(path.stem, _read_file(path, is_header)) for path in named or files]
+    elif raw.suffix.lower() in SUFFIXES or len(raw.parts) != 2 or raw.parent.is_dir():
+        raise FileNotFoundError(f"There is no file {raw}.")
+    else:
+        parts = _read_hub(raw.as_posix(), hub_config)
+    if len(parts) == 1:
+        return [(None, parts[0][1])]
+    if unknown := [name for name, _ in parts if not _split_in(name)]:
+        raise ValueError(f"{raw} has a split {unknown[0]!r}, which is none of train, validation and test.")
+    return [(_split_in(name), records) for name, records in parts]
+
+
+def _split_in(name: str) -> str | None:
+    splits = {SPLIT_NAMES[word] for word in re.findall("[a-z]+", name.lower()) if word in SPLIT_NAMES}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def _read_file(path: Path, is_header: Callable[[list[str]], bool]) -> list[Record]:
+    suffix = path.suffix.lower()
+    if suffix in DELIMITED:
+        return _at_most_max_rows(read_csv_records(path, is_header))
+    if suffix in JSON:
+        return _at_most_max_rows(read_json_records(path))
+    if suffix not in PARQUET:
+        raise ValueError(f"{path} is not CSV, TSV, JSON, JSON Lines or Parquet. Save it as one of those.")
+    try:
+        with pq.ParquetFile(path) as file:
+            batches = (batch.to_pylist() for batch in file.iter_batches(1024))
+            return _numbered(str(path), file.metadata.num_rows, (row for batch in batches for row in batch))
+    except pa.ArrowException as error:
+        raise ValueError(f"{path} is not a readable Parquet file: {error}") from None
+
+
+def _read_hub(name: str, config: str | None) -> list[tuple[str, list[Record]]]:
+    import datasets
+
+    # Left to itself, `datasets` reads the answers "None" and "NA" in a CSV file as missing.
+    is_csv = datasets.load_dataset_builder(name, config).name == "csv"
+    parts = []
+    for split, rows in datasets.load_dataset(name, config, **({"keep_default_na": False} if is_csv else {})).items():
+        labels = {key: feature.names for key, feature in rows.features.items() if hasattr(feature, "names")}
+        undecoded = (row for batch in rows.with_format("arrow").iter(1024) for row in batch.to_pylist())
+        parts.append((split, _numbered(f"{name}, split {split}", len(rows), (_named(r, labels) for r in undecoded))))
+    return parts
+
+
+def _named(row: dict[str, Any], labels: dict[str, list[str]]) -> dict[str, Any]:
+    """Put each `ClassLabel`'s name for its number, which is -1 in an unlabelled row."""
+    return row | {key: None if row[key] in (None, -1) else names[row[key]] for key, names in labels.items()}
+
+
+def _numbered(source: str, count: int, rows: Iterable[dict[str, Any]]) -> list[Record]:
+    if count > MAX_ROWS:
+        raise ValueError(f"{source} has {count:,} rows, and the limit is {MAX_ROWS:,}.")
+    return [
+        Record(f"{source}, row {number}", {key: _without_bytes(value) for key, value in row.items()})
+        for number, row in enumerate(rows, 1)
+    ]
+
+
+def _without_bytes(value: Any) -> Any:
+    """`datasets` stores a video as its path and perhaps its bytes. The path is what a table needs."""
+    return value["path"] if isinstance(value, dict) and value.keys() == {"bytes", "path"} else value
+
+
+def _at_most_max_rows(records: Iterable[Record]) -> list[Record]:
+    kept = []
+    for record in records:
+        if len(kept) == MAX_ROWS:
+            raise record.error(f"the limit is {MAX_ROWS:,} rows.")
+        kept.append(record)
+    return kept
