@@ -5,6 +5,16 @@ from typing import Literal
 
 from .formats import VideoInput
 
+_RANGES = {
+    "num_clips": (1, 64),
+    "frames_per_clip": (1, 64),
+    "image_size": (8, 1024),
+    "detector_size": (32, 1024),
+    "concept_interval": (0.01, 3600.0),
+    "max_concept_frames": (1, 1024),
+    "folder_frame_rate": (0.001, 1000.0),
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureSpec:
@@ -20,6 +30,9 @@ class FeatureSpec:
             needs its weight file), or a Hub video model.
         speech_model: the Whisper model for a video that has no subtitles.
         detector: the Hub object detector that gives visual concepts.
+        detector_size: the shorter side of the frames that the detector sees.
+        concept_interval, max_concept_frames: the detector sees a frame every so many seconds, and at most so many.
+        folder_frame_rate: frames a second of a folder of frames or of decoded frames, which carry no times.
         revisions: the commit or file hash of each model above, filled in when it is first used.
         imported: inputs that came with the data, which cannot be made again from a video.
     """
@@ -32,5 +45,18 @@ class FeatureSpec:
     motion_backbone: str = "difference"
     speech_model: str = "openai/whisper-base"
     detector: str = "facebook/detr-resnet-50"
+    detector_size: int = 480
+    concept_interval: float = 1.0
+    max_concept_frames: int = 60
+    folder_frame_rate: float = 3.0
     revisions: dict[str, str] = field(default_factory=dict)
     imported: list[VideoInput] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if self.sampling not in ("uniform", "consecutive"):
+            raise ValueError(f"sampling must be 'uniform' or 'consecutive', not {self.sampling!r}.")
+        for name, (low, high) in _RANGES.items():
+            value = getattr(self, name)
+            if not isinstance(value, (int, type(low))) or not low <= value <= high:
+                kind = "a whole number" if isinstance(low, int) else "a number"
+                raise ValueError(f"{name} must be {kind} from {low:g} to {high:g}, not {value!r}.")

@@ -1,0 +1,156 @@
+"""Extracted features and words on disk.
+
+    store.json                      the format version
+    appearance-<hash>/shelf.json    how everything in this folder was made
+    appearance-<hash>/<part>.f16    arrays, end to end
+    appearance-<hash>/<part>.jsonl  a line for each value: video, span, the file's state, and its place or its cues
+
+Each writer appends to a part of its own, so none needs a lock. A value exists once its line is whole, and the line is
+written last, so a kill loses nothing that was finished.
+"""
+
+import json
+import math
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from ..files import read_json, write_json
+from ..modeling.formats import Cue, check_format_version
+from .provenance import digest
+from .sampling import Span
+
+FORMAT_VERSION = 1
+IMPORTED = "imported"
+"""The revision of features that came from someone else's files."""
+
+Value = np.ndarray | list[Cue]
+_DTYPE = np.dtype("<f2")
+
+
+@dataclass(slots=True)
+class Entry:
+    """One line of a part: an array's place, or cues, or why the video gave neither."""
+
+    part: str
+    source: str | None
+    offset: int = 0
+    shape: list[int] | None = None
+    cues: list[Cue] | None = None
+    error: str | None = None
+
+
+class Shelf:
+    """All the values that were made in one way, by video and span."""
+
+    def __init__(self, store: Path, settings: dict[str, Any], revision: str) -> None:
+        self.label = {"settings": settings, "revision": revision}
+        self.folder = store / f"{settings['input']}-{digest(self.label)}"
+        if (label := self.folder / "shelf.json").exists() and read_json(label) != self.label:
+            raise ValueError(f"{self.folder} was not made as its name says. Delete it, and it will be made again.")
+        self._maps: dict[str, np.ndarray] = {}
+        self._views: dict[tuple[str, int], np.ndarray] = {}
+        self._entries: dict[tuple[str, Span], list[Entry]] = {}
+        self._bytes_read: dict[str, int] = {}
+        self.refresh()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A data loader's worker maps the files anew, instead of being sent their contents."""
+        return self.__dict__ | {"_maps": {}, "_views": {}}
+
+    def refresh(self) -> None:
+        """Take in what has been written since the last look."""
+        for index in sorted(self.folder.glob("*.jsonl")):
+            part, arrays = index.stem, index.with_suffix(".f16")
+            with index.open("rb") as file:
+                file.seek(self._bytes_read.get(part, 0))
+                lines = file.read()
+            lines = lines[: lines.rfind(b"\n") + 1]
+            self._bytes_read[part] = self._bytes_read.get(part, 0) + len(lines)
+            self._maps.pop(part, None)
+            size = arrays.stat().st_size // _DTYPE.itemsize if arrays.exists() else 0
+            for line in lines.splitlines():
+                try:
+                    fields = json.loads(line)
+                except ValueError:
+                    continue  # torn by a power cut; its value counts as not made
+                key = fields.pop("video"), tuple(fields.pop("span"))
+                entry = Entry(part, **fields)
+                if entry.shape is None or entry.offset + math.prod(entry.shape) <= size:
+                    self._entries.setdefault(key, []).append(entry)
+
+    def find(self, video_id: str, span: Span, source: str | None) -> Entry | None:
+        """The newest entry made from the video in this state; or in any state, when there is no video to compare."""
+        entries = reversed(self._entries.get((video_id, span), ()))
+        return next((entry for entry in entries if source in (None, entry.source)), None)
+
+    def load(self, entry: Entry) -> Value:
+        """An entry's cues, or a read-only view of its array: the same object every time."""
+        if entry.shape is None:
+            return entry.cues or []
+        if (key := (entry.part, entry.offset)) not in self._views:
+            if entry.part not in self._maps:
+                file = self.folder / f"{entry.part}.f16"
+                length = file.stat().st_size // _DTYPE.itemsize
+                self._maps[entry.part] = np.asarray(np.memmap(file, _DTYPE, "r", shape=length))
+            values = self._maps[entry.part][entry.offset : entry.offset + math.prod(entry.shape)]
+            self._views[key] = values.reshape(entry.shape)
+        return self._views[key]
+
+    @contextmanager
+    def writing(self) -> Iterator["Writer"]:
+        """Start a new part."""
+        write_json(self.folder.parent / "store.json", {"format_version": FORMAT_VERSION})
+        write_json(self.folder / "shelf.json", self.label)
+        part = self.folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}"
+        arrays, index = part.with_suffix(".f16"), part.with_suffix(".jsonl")
+        with arrays.open("xb") as array_file, index.open("xb") as index_file:
+            yield Writer(array_file, index_file)
+        for file in (arrays, index):
+            if not file.stat().st_size:
+                file.unlink()
+
+
+@dataclass
+class Writer:
+    arrays: BinaryIO
+    index: BinaryIO
+
+    def add(self, video_id: str, span: Span, source: str | None, value: Value | Exception) -> None:
+        line: dict[str, Any] = {"video": video_id, "span": span, "source": source}
+        if isinstance(value, np.ndarray):
+            line |= {"offset": self.arrays.tell() // _DTYPE.itemsize, "shape": value.shape}
+            self.arrays.write(value.astype(_DTYPE, copy=False).tobytes())
+            self.arrays.flush()
+        else:
+            line |= {"error": str(value)} if isinstance(value, Exception) else {"cues": value}
+        self.index.write(json.dumps(line).encode() + b"\n")
+        self.index.flush()
+
+
+class Store:
+    """A folder of shelves. Opening one writes nothing, so a filled store may be read-only."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder).absolute()
+        if self.folder.is_file():
+            raise NotADirectoryError(f"The store must be a folder, and {folder} is a file.")
+        if (marker := self.folder / "store.json").exists():
+            check_format_version(f"The store {folder}", read_json(marker)["format_version"], FORMAT_VERSION)
+
+    def labels(self, name: str) -> list[dict[str, Any]]:
+        """The settings and revision of each shelf of an input, the one last written to first."""
+        files = sorted(self.folder.glob(f"{name}-*/shelf.json"), key=lambda file: -file.stat().st_mtime_ns)
+        return [read_json(file) for file in files]
+
+    def revisions(self, settings: dict[str, Any]) -> list[str]:
+        return [label["revision"] for label in self.labels(settings["input"]) if label["settings"] == settings]
+
+    def shelf(self, settings: dict[str, Any], revision: str) -> Shelf:
+        return Shelf(self.folder, settings, revision)

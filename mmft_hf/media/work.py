@@ -1,0 +1,89 @@
+"""Extraction into the store, shared among the processes of `accelerate launch`."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tqdm.auto import tqdm
+
+from ..modeling.feature_spec import FeatureSpec
+from ..modeling.formats import VideoInput
+from .sampling import Span
+from .store import Shelf
+
+logger = logging.getLogger(__name__)
+
+_FRAMES_AT_ONCE = 1024  # bounds the memory for a video with many spans
+_VIDEOS_PER_ROUND = 32  # processes meet this often, so that none waits past the collectives' time limit
+
+
+class Job(NamedTuple):
+    """What the store lacks of one video, whose file is in the state `source`."""
+
+    video_id: str
+    path: Path
+    source: str
+    items: list[tuple[VideoInput, Span]]
+
+    def pieces(self, spec: FeatureSpec) -> Iterator["Job"]:
+        """Split by spans, keeping neighbours together since they share frames."""
+        spans = sorted({span for _, span in self.items}, key=lambda span: span[0] or 0)
+        step = max(1, _FRAMES_AT_ONCE // (spec.num_clips * spec.frames_per_clip))
+        for first in range(0, len(spans), step):
+            chosen = set(spans[first : first + step])
+            yield self._replace(items=[item for item in self.items if item[1] in chosen])
+
+
+def _process_group() -> Any:
+    """Accelerate's state if this process is one of several, else None."""
+    torch = sys.modules.get("torch")
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1 and not (torch and torch.distributed.is_initialized()):
+        return None
+    from accelerate import PartialState
+
+    from ..modeling.precision import default_device
+
+    return PartialState(cpu=default_device().type == "cpu")
+
+
+def fill_shelves(
+    shelves: Mapping[VideoInput, Shelf], jobs: list[Job], spec: FeatureSpec, motion_weights: str | Path | None
+) -> None:
+    """Do the jobs, each process an equal number, and store every result or failure as soon as it is known."""
+    rank, size = 0, 1
+    if group := _process_group():
+        from accelerate.utils import broadcast_object_list
+
+        rank, size = group.process_index, group.num_processes
+        group.wait_for_everyone()  # nobody writes while another still reads the store's labels
+        jobs = broadcast_object_list([jobs])[0]
+    if jobs:
+        from .extraction import Extractor  # the models' code is slow to import
+
+        names = [name for name in shelves if any(item[0] == name for job in jobs for item in job.items)]
+        logger.info(
+            "Extracting %s from %s videos into %s", ", ".join(names), f"{len(jobs):,}", shelves[names[0]].folder.parent
+        )
+        extractor = Extractor(spec, names, motion_weights)
+        with ExitStack() as stack:
+            writers = {name: stack.enter_context(shelves[name].writing()) for name in names}
+            hidden = rank > 0 or not logger.isEnabledFor(logging.INFO)
+            progress = stack.enter_context(tqdm(total=len(jobs), unit="video", disable=hidden, mininterval=1))
+            for first in range(0, len(jobs), _VIDEOS_PER_ROUND * size):
+                batch = jobs[first : first + _VIDEOS_PER_ROUND * size]
+                pieces = [piece for job in batch[rank::size] for piece in job.pieces(spec)]
+                outcomes = extractor.run([(piece.path, piece.items) for piece in pieces])
+                for done, (piece, results) in enumerate(zip(pieces, outcomes, strict=True), 1):
+                    for (name, span), value in results.items():
+                        writers[name].add(piece.video_id, span, piece.source, value)
+                    progress.update(first + len(batch) * done // len(pieces) - progress.n)
+                if group:
+                    group.wait_for_everyone()
+        if group:
+            group.wait_for_everyone()
+        for shelf in shelves.values():
+            shelf.refresh()
