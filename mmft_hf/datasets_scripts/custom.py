@@ -1,6 +1,7 @@
 """A user's own table of questions."""
 
 import hashlib
+import itertools
 import logging
 import os
 import posixpath
@@ -70,6 +71,8 @@ def read(
     paths = locate_videos(root, {name: [name] for name in names})
     relative = {name: path.relative_to(root).as_posix() for name, path in paths.items()}
     video_ids = [relative.get(name, name) for name in names]
+    if not (split or "split" in roles or any(answers)):
+        split = "test"
     splits = _splits(records, roles.get("split"), [split or named for named, part in parts for _ in part], video_ids)
     ids = _ids(records, roles.get("id"), splits, names)
 
@@ -119,7 +122,7 @@ def _video_names(records: Sequence[Record], column: str, videos: Path | None, be
     """The video root, and each row's path relative to it: a table that may be shared holds no absolute path."""
     names = []
     for record in records:
-        name = record.text(column).replace("\\", "/")
+        name = record.path(column).replace("\\", "/")
         if "://" in name:
             raise record.error(f"{name} is an address. Download the videos, and give their paths.")
         names.append(posixpath.normpath(Path(name).expanduser().as_posix() if name.startswith("~/") else name))
@@ -127,7 +130,8 @@ def _video_names(records: Sequence[Record], column: str, videos: Path | None, be
     absolute = {name for name in names if re.match("/|[A-Za-z]:/", name)}
     if not absolute:
         return root, names
-    common = posixpath.dirname(os.path.commonprefix(list(absolute)))
+    levels = zip(*(name.split("/")[:-1] for name in absolute), strict=False)
+    common = "".join(f"{level[0]}/" for level in itertools.takewhile(lambda level: len(set(level)) == 1, levels))
     base = Path(common).resolve()
     if not (common and base.is_dir()) or (videos and not base.is_relative_to(root)):
         base = root  # the videos have moved since the table was written
@@ -167,7 +171,7 @@ def _ids(records: Sequence[Record], column: str | None, splits: Sequence[str], n
     """The user's ids, each after its video's name if they repeat between videos; without any, the rows' numbers."""
     if column is None:
         return [str(number) for number in range(1, len(records) + 1)]
-    ids = [record.text(column) for record in records]
+    ids = [re.sub(r"^(\d+)\.0$", r"\1", record.text(column)) for record in records]  # a spreadsheet's 7.0
     if len(set(zip(splits, ids, strict=True))) == len(ids):
         return ids
     return [f"{name}_{own}" for name, own in zip(names, ids, strict=True)]

@@ -11,7 +11,14 @@ from typing import Any
 from mmft_hf.datasets_scripts.records import Record, as_integer, as_text
 
 _LETTERED = re.compile(r"\(?([A-Za-z])[.):]\s+(.+)", re.DOTALL)
-_TIME = re.compile(r"(?:(?:(\d+):(?=[0-5]?\d:))?(\d+):(?=[0-5]\d(?!\d)))?(\d+(?:[.,]\d*)?|\.\d+)\s*(?:s|sec)?")
+_TIME = re.compile(
+    r"""(?: (?: (\d+): (?=[0-5]?\d:) )?         # hours, before minutes below 60
+            (\d+): (?=[0-5]\d(?!\d)) )?         # minutes, before seconds below 60
+        (\d+ (?:[.,]\d*)? (?:[eE][-+]?\d\d?)?)  # seconds
+        \s* (?:s|sec)?""",
+    re.VERBOSE,
+)
+_GROUPED = re.compile(r"\d{1,3}([,. ])\d{3}(?!\1)[.,]\d+")  # 1,250.5 or 1.250,5
 
 
 def read_choices(record: Record, columns: Sequence[str]) -> list[str]:
@@ -118,6 +125,8 @@ def _seconds(record: Record, column: str) -> float:
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
         meanings = f"{text.replace(',', '.')} or {text.replace(',', '')}"
         raise record.error(f"the time {text!r} could be {meanings} seconds. Write it as one of those.")
+    if grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped[1], "")
     if not (match := _TIME.fullmatch(text)):
         raise record.error(f"{column!r} is {text!r}, and should be seconds, mm:ss or hh:mm:ss.")
     hours, minutes, seconds = (float(part.replace(",", ".")) for part in match.groups("0"))

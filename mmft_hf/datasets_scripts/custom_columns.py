@@ -68,6 +68,8 @@ def match_columns(header: Sequence[str], given: Mapping[str, str], source: str) 
             )
         return found[:1]
 
+    if "" in (given.get("start"), given.get("end")):
+        given = {**given, "start": "", "end": ""}
     free = [name for name in header if _plain(name) not in map(_plain, given.values())]
     if "choices" in given:
         names = filter(None, given["choices"].split(","))

@@ -64,10 +64,14 @@ def _read_file(path: Path, is_header: Callable[[list[str]], bool]) -> list[Recor
 def _read_hub(name: str, config: str | None) -> list[tuple[str, list[Record]]]:
     import datasets
 
-    # Left to itself, `datasets` reads the answers "None" and "NA" in a CSV file as missing.
-    is_csv = datasets.load_dataset_builder(name, config).name == "csv"
+    try:
+        # Left to itself, `datasets` reads the answers "None" and "NA" in a CSV file as missing.
+        is_csv = datasets.load_dataset_builder(name, config).name == "csv"
+        splits = datasets.load_dataset(name, config, **({"keep_default_na": False} if is_csv else {}))
+    except (datasets.exceptions.DatasetsError, RuntimeError, ValueError, OSError) as error:
+        raise ValueError(f"{name} is no file, and did not load from the Hub (see also --hub-config): {error}") from None
     parts = []
-    for split, rows in datasets.load_dataset(name, config, **({"keep_default_na": False} if is_csv else {})).items():
+    for split, rows in splits.items():
         labels = {key: feature.names for key, feature in rows.features.items() if hasattr(feature, "names")}
         undecoded = (row for batch in rows.with_format("arrow").iter(1024) for row in batch.to_pylist())
         parts.append((split, _numbered(f"{name}, split {split}", len(rows), (_named(r, labels) for r in undecoded))))
@@ -94,7 +98,7 @@ def _without_bytes(value: Any) -> Any:
 
 
 def _at_most_max_rows(records: Iterable[Record]) -> list[Record]:
-    kept = []
+    kept: list[Record] = []
     for record in records:
         if len(kept) == MAX_ROWS:
             raise record.error(f"the limit is {MAX_ROWS:,} rows.")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from mmft_hf.datasets_scripts.records import MAX_FILE_BYTES, read_json_records
-from mmft_hf.datasets_scripts.release import About, Config, Release, find_in_release, find_question_files, first_word
+from mmft_hf.datasets_scripts.records import MAX_FILE_BYTES
+from mmft_hf.datasets_scripts.release import About, Config, Release, find_in_release, first_word, read_question_files
 from mmft_hf.datasets_scripts.table import Question
 from mmft_hf.media.subtitles import read_text
 
@@ -41,21 +41,20 @@ def read_msrvtt(raw: Path, videos: Path | None = None) -> Release:
 
 def _read_questions(raw: Path, about: About, official_rows: Mapping[str, Sequence[int]]) -> Release:
     release = Release(about, {"default": Config("open_ended", official_rows)})
-    for split, path in find_question_files(raw, QUESTION_FILES).items():
-        for record in read_json_records(path):
-            question = Question(
-                id=record.text("id"),
-                video_id=str(record.integer("video_id")),
-                group=None,
-                question=record.text("question"),
-                question_type=first_word(record.text("question")),
-                choices=[],
-                answer=record.text("answer"),
-                label=None,
-                start=None,
-                end=None,
-            )
-            release.add(record, question, split)
+    for split, record in read_question_files(raw, QUESTION_FILES):
+        question = Question(
+            id=record.text("id"),
+            video_id=str(record.integer("video_id")),
+            group=None,
+            question=record.text("question"),
+            question_type=first_word(record.text("question")),
+            choices=[],
+            answer=record.text("answer"),
+            label=None,
+            start=None,
+            end=None,
+        )
+        release.add(record, question, split)
     return release
 
 

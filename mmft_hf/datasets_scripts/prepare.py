@@ -50,8 +50,6 @@ def prepare(
         raise ValueError(f"--videos {videos} is not a folder.")
     _check_replaceable(out, raw)
     release = BUILDERS[kind](raw, videos, **options)
-    if not release.videos:
-        raise ValueError(f"{raw} holds no questions.")
     if videos and not any(video.found for video in release.videos.values()):
         example = next(iter(release.videos.values())).path
         raise ValueError(f"--videos {videos} holds none of the {len(release.videos):,} videos, such as {example}.")
@@ -94,7 +92,8 @@ def _complete_videos(release: Release, skip_missing: bool) -> dict[str, VideoSou
 
 def _summary(release: Release, videos: Mapping[str, VideoSource]) -> Iterator[str]:
     for name, config in release.configs.items():
-        yield from _config_summary(name, config, videos)
+        if config.splits:
+            yield from _config_summary(name, config, videos)
     if found := sum(video.found for video in release.videos.values()):
         yield f"  videos: {found:,} found, {len(release.videos) - found:,} missing"
     else:

@@ -21,7 +21,7 @@ def as_text(value: Any) -> str:
         return ""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return str(value).strip()
+    return str(value).replace("\xa0", " ").replace("\0", "").strip()
 
 
 def as_integer(text: str) -> int | None:
@@ -50,6 +50,11 @@ class Record:
         if (text := self.optional(key)) is None:
             raise self.error(f"{key!r} is {'empty' if key in self.cells else 'missing'}.")
         return text
+
+    def path(self, key: str) -> str:
+        """Like `text`, but a no-break space, which a file's name may really hold, stays."""
+        text, cell = self.text(key), self.cells[key]
+        return cell.strip() if isinstance(cell, str) else text
 
     def choice(self, key: str) -> str:
         """Like `text`, but it may be empty: a benchmark's question is not lost over a blank choice."""
@@ -81,7 +86,7 @@ def _parse_json(text: str, path: Path, first_line: int = 1) -> Any:
 def read_json_records(path: Path) -> Iterator[Record]:
     """The objects of a JSON Lines file, of a JSON list, or of the one list in a JSON object."""
     text = read_text(path, MAX_FILE_BYTES).rstrip("\x1a")
-    if re.match(r"\s*\{.*\n\s*\{" if path.suffix.lower() == ".json" else r"\s*[^\s\[]|\s*$", text):
+    if path.suffix.lower() != ".json" or re.match(r"\s*\{.*\} *\n\s*\{", text):  # JSON Lines, whatever its name
         for number, line in enumerate(text.split("\n"), 1):
             if line.strip():
                 yield _record(f"{path}, line {number}", _parse_json(line, path, number))

@@ -1,12 +1,12 @@
 """What a builder reads from raw files, before it is checked and written as a table."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from mmft_hf.datasets_scripts.records import Record
+from mmft_hf.datasets_scripts.records import Record, read_json_records
 from mmft_hf.datasets_scripts.table import Question
 from mmft_hf.datasets_scripts.video_files import locate_videos
 from mmft_hf.modeling.formats import Cue, Task
@@ -87,9 +87,16 @@ def find_in_release(raw: Path, name: str) -> Path | None:
     return raw / name if (raw / name).exists() else min(raw.glob(f"*/{name}"), default=None)
 
 
-def find_question_files(raw: Path, names: Mapping[Key, str]) -> dict[Key, Path]:
-    """Those of a release's question files that are there: at least one."""
+def read_question_files(
+    raw: Path, names: Mapping[Key, str], read: Callable[[Path], Iterable[Record]] = read_json_records
+) -> Iterator[tuple[Key, Record]]:
+    """The rows of those of a release's question files that are there, each with its file's key in `names`."""
     paths = {key: path for key, name in names.items() if (path := find_in_release(raw, name))}
     if not paths:
         raise ValueError(f"{raw} has none of the release's question files: {', '.join(names.values())}.")
-    return paths
+    for key, path in paths.items():
+        record = None
+        for record in read(path):
+            yield key, record
+        if record is None:
+            raise ValueError(f"{path} holds no questions.")

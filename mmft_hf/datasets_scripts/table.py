@@ -138,15 +138,15 @@ class Table:
             folder = Path(source).resolve()
             return cls(str(source), folder, folder.with_name(f"{folder.name}.store"), config, videos)
 
-        from huggingface_hub import cached_assets_path, errors, snapshot_download
+        from huggingface_hub import cached_assets_path, errors, hf_hub_download, snapshot_download
 
         try:
+            hf_hub_download(str(source), INFO_FILE, repo_type="dataset")  # before fetching all of some other data set
             patterns = [CARD_FILE, INFO_FILE, "*.parquet"]
             folder = Path(snapshot_download(str(source), repo_type="dataset", allow_patterns=patterns))
         except (errors.HFValidationError, errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
             raise ValueError(
-                f"{source} is neither a folder nor a data set that you can reach on the Hub. "
-                "`mmft-hf prepare` makes a question table."
+                f"{source} is neither a folder nor a table that you can reach on the Hub. `mmft-hf prepare` makes one."
             ) from error
         return cls(str(source), folder, cached_assets_path("mmft_hf", str(source), "stores") / "store", config, videos)
 

@@ -1,9 +1,10 @@
 """TGIF-QA (Jang et al., 2017): four tasks on animated GIFs, each a config."""
 
+from functools import partial
 from pathlib import Path
 
 from mmft_hf.datasets_scripts.records import Record, read_csv_records
-from mmft_hf.datasets_scripts.release import About, Config, Release, find_in_release, find_question_files, first_word
+from mmft_hf.datasets_scripts.release import About, Config, Release, find_in_release, first_word, read_question_files
 from mmft_hf.datasets_scripts.table import Question
 from mmft_hf.modeling.formats import Task
 
@@ -32,15 +33,14 @@ FRAMEQA_TYPES = ("object", "number", "color", "location")
 
 
 def read(raw: Path, videos: Path | None = None) -> Release:
-    files = find_question_files(raw, QUESTION_FILES)
-    release = Release(ABOUT, {name: Config(TASKS[name], OFFICIAL_ROWS[name]) for name, _ in files})
+    release = Release(ABOUT, {name: Config(TASKS[name], OFFICIAL_ROWS[name]) for name in TASKS})
     gifs: dict[str, str] = {}
-    for (name, split), path in files.items():
-        for record in read_csv_records(path, lambda header: "gif_name" in header):
-            question, gif = _question(record, TASKS[name]), record.text("gif_name")
-            if (earlier := gifs.setdefault(question.video_id, gif)) != gif:
-                raise record.error(f"the key {question.video_id} is {gif} here, and {earlier} in an earlier row.")
-            release.add(record, question, split, name)
+    read_file = partial(read_csv_records, is_header=lambda header: "gif_name" in header)
+    for (name, split), record in read_question_files(raw, QUESTION_FILES, read_file):
+        question, gif = _question(record, TASKS[name]), record.text("gif_name")
+        if (earlier := gifs.setdefault(question.video_id, gif)) != gif:
+            raise record.error(f"the key {question.video_id} is {gif} here, and {earlier} in an earlier row.")
+        release.add(record, question, split, name)
     release.find_videos(videos or find_in_release(raw, "gifs") or raw, lambda key: [f"{gifs[key]}.gif", gifs[key]])
     return release
 

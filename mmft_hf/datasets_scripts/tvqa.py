@@ -1,17 +1,16 @@
 """TVQA (Lei et al., 2018): five-way questions on clips of six TV shows, with subtitles and visual concepts."""
 
 import math
-import pickle
 import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import NoReturn
 
 import pyarrow as pa
 
+from mmft_hf.datasets_scripts.plain_pickle import index_string_lists
 from mmft_hf.datasets_scripts.records import Record, read_json_records
-from mmft_hf.datasets_scripts.release import About, Config, Release, find_in_release, find_question_files, first_word
+from mmft_hf.datasets_scripts.release import About, Config, Release, find_in_release, first_word, read_question_files
 from mmft_hf.datasets_scripts.table import CUES, Question
 from mmft_hf.media.subtitles import clean_text, read_subtitles
 from mmft_hf.modeling.formats import Cue
@@ -29,13 +28,12 @@ FRAMES_PER_SECOND = 3
 
 def read(raw: Path, videos: Path | None = None) -> Release:
     release = Release(ABOUT, {"default": Config("multiple_choice", OFFICIAL_ROWS)})
-    for split, path in find_question_files(raw, QUESTION_FILES).items():
-        for record in read_json_records(path):
-            release.add(record, _question(record, labelled=split != "test" or "answer_idx" in record.cells), split)
+    for split, record in read_question_files(raw, QUESTION_FILES):
+        release.add(record, _question(record, labelled=split != "test" or "answer_idx" in record.cells), split)
     release.find_videos(videos or find_in_release(raw, "frames_hq") or raw, lambda clip: [clip])
     _add_subtitles(release, raw)
-    if path_of_concepts := find_in_release(raw, "det_visual_concepts_hq.pickle"):
-        _add_concepts(release, path_of_concepts)
+    if concepts := find_in_release(raw, "det_visual_concepts_hq.pickle"):
+        _add_concepts(release, concepts)
     return release
 
 
@@ -90,7 +88,7 @@ def _read_listed_cues(record: Record) -> Callable[[], list[Cue]]:
         cues = _dialogue(record.cells["sub"])
     except (KeyError, TypeError, ValueError):
         raise record.error("'sub' should be a list of cues, each with 'start', 'end' and 'text'.") from None
-    return pa.scalar(cues, CUES).as_py  # a sixth of the memory that the dicts take
+    return pa.scalar(cues, CUES).as_py  # far smaller than the dicts
 
 
 def _dialogue(cues: Iterable[Cue]) -> list[Cue]:
@@ -100,19 +98,8 @@ def _dialogue(cues: Iterable[Cue]) -> list[Cue]:
     return sorted(spoken, key=lambda cue: cue["start"])
 
 
-class _DataUnpickler(pickle.Unpickler):
-    """Reads built-in containers and strings. A pickle can call only what `find_class` gives it, which is nothing."""
-
-    def find_class(self, module: str, name: str) -> NoReturn:
-        raise pickle.UnpicklingError(f"it asks to run {module}.{name}")
-
-
 def _add_concepts(release: Release, path: Path) -> None:
-    with path.open("rb") as file:
-        try:
-            concepts = _DataUnpickler(file, encoding="utf-8", errors="replace").load()
-        except Exception as error:  # a damaged pickle can raise nearly anything
-            raise ValueError(f"{path}, near byte {file.tell():,}: not a pickle of plain data ({error}).") from None
+    concepts = index_string_lists(path)
     for clip, video in release.videos.items():
         if clip in concepts:
             video.concepts = partial(_frame_cues, concepts[clip])
@@ -120,8 +107,8 @@ def _add_concepts(release: Release, path: Path) -> None:
             video.lacks = f"no concepts for {clip} in {path}"
 
 
-def _frame_cues(frames: list[str]) -> list[Cue]:
+def _frame_cues(read_frames: Callable[[], list[str]]) -> list[Cue]:
     return [
         {"start": index / FRAMES_PER_SECOND, "end": (index + 1) / FRAMES_PER_SECOND, "text": text.strip()}
-        for index, text in enumerate(frames)
+        for index, text in enumerate(read_frames())
     ]
