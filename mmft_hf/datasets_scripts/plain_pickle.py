@@ -80,11 +80,12 @@ def _read(path: Path, positions: Iterable[int]) -> list[str]:
 
 
 def _strings(file: BinaryIO, positions: Iterable[int]) -> list[str]:
-    strings = []
+    strings, opcodes = [], pickletools.genops(file)
     for position in positions:
         file.seek(position)
-        opcode, text, _ = next(pickletools.genops(file))
-        if opcode.name in _PYTHON2_STRINGS:  # bytes, which `genops` has taken for Latin-1
-            text = str(text).encode("latin-1").decode(errors="replace")
-        strings.append(str(text))
+        opcode, argument, _ = next(opcodes)
+        text = str(argument)
+        if not text.isascii() and opcode.name in _PYTHON2_STRINGS:  # bytes, which `genops` has taken for Latin-1
+            text = text.encode("latin-1").decode(errors="replace")
+        strings.append(text)
     return strings

@@ -17,10 +17,13 @@ ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]  # the first two only after 
 MAX_FILE_BYTES = 20 * 2**20  # a long film takes 0.2 MB
 
 _VOICE = re.compile(r"<v(?:\.[^\s<>]*)? ([^<>]+)>")
-_MARKUP = re.compile(r"</?[a-zA-Z][^<>]*>|<[\d:.]+>|\{(?:\\|[a-zA-Z]:)[^{}]*\}|[\ufeff\u200b\u200e\u200f\x00]")
+_MARKUP = re.compile(r"</?[a-zA-Z][^<>]*>|<[\d:.]+>|\{(?:\\|[a-zA-Z]:)[^{}]*\}|\ufeff|\u200b|\u200e|\u200f|\x00")
+_INLINE_TIME = re.compile(r"<[\d:.]+>")
+_ASS_SPACE = re.compile(r"\\[Nnh]")
+_PADDED_COLON = re.compile(r" :(?:(?<=\d :) (?=\d)|(?= |$))")  # "8 : 30" or "Name : words"
 _SPEAKER = re.compile(r"\(([^():]+):\)")
 _TIME = r"(?:\d+:)?\d+:\d+[.,]\d+"
-_TIMING = re.compile(rf"\s*{_TIME}\s*--?>\s*{_TIME}")
+_TIMING = re.compile(rf"\s*({_TIME})\s*--?>\s*({_TIME})")
 _MEANT_AS_TIMING = re.compile(r"\s*\d+:\S*\s*--?>")
 _SIDECAR = re.compile(r"(?P<video>.+?)(?:\.(?P<language>eng|[a-z]{2}(?:-\w+)?))?\.(?:srt|vtt|ass|ssa)", re.IGNORECASE)
 
@@ -39,10 +42,10 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 def clean_text(text: str) -> str:
     """One line without markup. A speaker, as `(Name:)`, `Name :` or `<v Name>`, comes out as `Name: words`."""
-    text = _MARKUP.sub("", _VOICE.sub(r"\1: ", text))
-    text = html.unescape(re.sub(r"\\[Nnh]", " ", text))
-    text = " ".join(_SPEAKER.sub(r" \1: ", text).split())
-    return re.sub(r"(?<=\d) : (?=\d)| :(?= |$)", ":", text)
+    text = _MARKUP.sub("", _VOICE.sub(lambda voice: f"{voice[1]}: ", text))
+    text = html.unescape(_ASS_SPACE.sub(" ", text))
+    text = " ".join(_SPEAKER.sub(lambda speaker: f" {speaker[1]}: ", text).split())
+    return _PADDED_COLON.sub(":", text)
 
 
 def read_subtitles(path: str | Path) -> list[Cue]:
@@ -51,7 +54,7 @@ def read_subtitles(path: str | Path) -> list[Cue]:
     text = read_text(path, MAX_FILE_BYTES).rstrip("\x1a")
     if not text.strip():
         return []
-    if re.search(r"^\[Events\]", text, re.MULTILINE):
+    if "\n[Events]" in text:
         try:
             events = pysubs2.SSAFile.from_string(text).get_text_events()
         except (pysubs2.Pysubs2Error, ValueError) as error:
@@ -69,8 +72,8 @@ def _as_srt(text: str, path: Path) -> str:
     is_webvtt = text.lstrip().startswith("WEBVTT")
     kept, in_cue = [], False
     for number, line in enumerate(text.split("\n"), 1):
-        if _TIMING.match(line):
-            start, end = (time if time.count(":") == 2 else f"0:{time}" for time in re.findall(_TIME, line)[:2])
+        if timing := _TIMING.match(line):
+            start, end = (time if time.count(":") == 2 else f"0:{time}" for time in timing.groups())
             kept.append(f"{start} --> {end}")
             in_cue = True
         elif _MEANT_AS_TIMING.match(line):
@@ -78,7 +81,7 @@ def _as_srt(text: str, path: Path) -> str:
         elif is_webvtt and not line:
             in_cue = False
         elif in_cue:
-            kept.append(re.sub(r"<[\d:.]+>", "", line).strip())
+            kept.append(_INLINE_TIME.sub("", line).strip())
     if not kept and not is_webvtt:
         raise ValueError(f"{path} has no timed cues. Subtitles must be SRT, WebVTT or ASS.")
     return "\n".join(kept) + "\n"
