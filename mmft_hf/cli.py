@@ -7,6 +7,10 @@ import os
 import sys
 from collections.abc import Sequence
 
+from transformers.utils.logging import set_tqdm_hook
+
+from mmft_hf.processes import use_all_cores
+
 COMMANDS = {
     "demo": "make sample videos, train both models and answer a question",
     "prepare": "turn a benchmark's release or your own table into a question table",
@@ -31,6 +35,8 @@ def _show_progress_messages() -> None:
     logger.handlers = [logging.StreamHandler()]
     logger.propagate = False
     logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    # Weights load and save in a moment, and a bar for each would bury ours. Downloads keep theirs.
+    set_tqdm_hook(lambda make_bar, args, kwargs: make_bar(*args, **kwargs | {"disable": True}))
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -55,6 +61,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
 
     _show_progress_messages()
+    use_all_cores()
     try:
         command.run(args)
     except (ValueError, OSError) as error:

@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from tiny import make_encoder, make_tvqa_table
 
 
 @pytest.fixture(scope="session")
@@ -11,3 +12,15 @@ def real_data():
     if not folder:
         pytest.skip("set MMFT_HF_TEST_DATA to a folder of real benchmark files")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    """A folder with a two-layer BERT of random weights, and a tokenizer of `WORDS`."""
+    return make_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="session")
+def tvqa_table(tmp_path_factory):
+    """A prepared TVQA release in which the subtitles or the concepts name each answer."""
+    return make_tvqa_table(tmp_path_factory.mktemp("tvqa"))

@@ -1,0 +1,44 @@
+"""`mmft-hf extract`."""
+
+import argparse
+import logging
+from pathlib import Path
+
+from mmft_hf.commands.options import open_table
+from mmft_hf.commands.train import add_recipe_arguments
+from mmft_hf.examples import gather_for
+from mmft_hf.modeling.feature_spec import FeatureSpec
+from mmft_hf.processes import join_processes
+from mmft_hf.training.build import Builder
+from mmft_hf.training.recipe import Recipe
+
+logger = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_recipe_arguments(parser)
+    files = "APPEARANCE.h5", "MOTION.h5"
+    parser.add_argument("--from-hcrn", type=Path, nargs=2, metavar=files, help="import HCRN's features instead")
+
+
+def run(args: argparse.Namespace) -> None:
+    recipe, table, processes = Recipe.load(args.recipe, args.overrides), open_table(args), join_processes()
+    if args.from_hcrn:
+        from mmft_hf.media.hcrn import import_hcrn
+
+        if processes.is_main_process:
+            import_hcrn(table, FeatureSpec(**recipe.of(FeatureSpec)), *args.from_hcrn, store=args.store)
+        return
+
+    questions = [question for split in table.splits for question in table.questions(split)]
+    builder = Builder(recipe, table, train=[])
+    inputs = gather_for(
+        builder.processor,
+        table,
+        questions,
+        store=args.store,
+        skip_missing=args.skip_missing,
+        motion_weights=builder.sources.motion_weights,
+    )
+    ready = len({question.video_id for question in questions if question in inputs})
+    logger.info("%s videos are ready, with %s.", f"{ready:,}", " and ".join(inputs.needs) or "nothing to extract")

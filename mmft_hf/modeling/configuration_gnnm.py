@@ -1,0 +1,62 @@
+"""GNNM-VQA's settings."""
+
+from typing import Any
+
+from .base import VideoQAConfig
+from .formats import Task
+from .generic_module import MiddleAttention, Residual
+
+
+class GNNMConfig(VideoQAConfig):
+    """Every row of the paper's Table 3 is a value here.
+
+    Args:
+        task: which decoder to build. An open-ended model's answers are its `id2label`.
+        hidden_size: the paper's d. With 0 there is no video network, and the decoder reads the text alone.
+        num_clips, frames_per_clip, appearance_size, motion_size: the shapes of the features.
+        middle_attention, residual, learned_positions: see `GenericModule`.
+        share_modules: one module per level, used for every context.
+        encoder_config: a Hub text encoder. Without one, text is read by word vectors and a BiLSTM.
+        freeze_encoders: leave that encoder's weights as they are.
+        vocab_size, word_size: the shape of the word vectors.
+        two_stage: also build the warm-up's decoder.
+        use_question: if false, the model is in its warm-up: it sees no question and uses that decoder.
+        count_mean, count_std: the training counts' centre and spread, to which the count decoder's output is scaled.
+        count_range: clamp true and predicted counts to this, as TGIF-QA's published scores do with [1, 10].
+    """
+
+    model_type = "gnnm-vqa"
+
+    task: Task = "open_ended"
+    hidden_size: int = 512
+    num_clips: int = 8
+    frames_per_clip: int = 16
+    appearance_size: int = 2048
+    motion_size: int = 2048
+    middle_attention: MiddleAttention = "time"
+    residual: Residual = "around"
+    learned_positions: bool = True
+    share_modules: bool = False
+    freeze_encoders: bool = False
+    vocab_size: int = 8000
+    word_size: int = 300
+    dropout: float = 0.15
+    two_stage: bool = False
+    use_question: bool = True
+    count_mean: float = 0.0
+    count_std: float = 1.0
+    count_range: list[int] | None = None
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        super().__post_init__(**kwargs)
+        if self.hidden_size < 0:
+            raise ValueError(f"hidden_size must be 0 or more, not {self.hidden_size}.")
+        if self.two_stage and not self.hidden_size:
+            raise ValueError("The warm-up reads the video alone, so it needs a hidden_size above 0.")
+        if self.count_range is not None and (len(self.count_range) != 2 or self.count_range[0] > self.count_range[1]):
+            raise ValueError(f"count_range must be the lowest and the highest count, not {self.count_range}.")
+
+    @property
+    def text_size(self) -> int:
+        """The width of a question's vector and of the decoder: d, or the paper's default when d is 0."""
+        return self.hidden_size or 512

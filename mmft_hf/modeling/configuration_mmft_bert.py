@@ -1,0 +1,83 @@
+"""MMFT-BERT's settings."""
+
+from dataclasses import field
+from typing import Any, ClassVar, Literal
+
+from transformers import BertConfig
+
+from .base import VideoQAConfig
+from .formats import Task
+from .text_encoder import BERT_FAMILY
+
+Stream = Literal["q", "v", "s", "img"]
+Layout = Literal["shared", "paper"]
+
+
+def text_passes(streams: list[Stream], single_bert: bool) -> list[str]:
+    """The encoder passes, each named by the streams that it reads: ["q", "v", "s"], or ["qvs"] for a single BERT."""
+    text: list[str] = [stream for stream in streams if stream != "img"]
+    return ["".join(text)] if single_bert else text
+
+
+class MMFTBertConfig(VideoQAConfig):
+    """Every variant in the paper's Tables 1 and 5 is a value here.
+
+    Args:
+        encoder_config: the text encoder, ending at the layer that is read. The default is BERT-base up to layer 9.
+        streams: "q" reads the question and choice, "v" adds visual concepts to them and "s" subtitles. "img" attends
+            from the question over frame features of width `appearance_size`.
+        single_bert: read all text streams as one sequence, the paper's "Single BERT".
+        share_encoder: one encoder's weights for all streams.
+        freeze_encoders: train only what comes after the encoders.
+        layout: "paper" encodes the context once per choice. "shared" encodes it once per question, and is the default
+            for the encoders that can take it.
+        word_marks: add a learned vector to each token that says where else it occurs (see `MMFTBertProcessor`).
+        fusion: the paper's transformer, its Hadamard product, or one of its appendix's three gated forms.
+        fusion_skip: add each fusion layer's input to its output, from the second layer on.
+        classifier: "per_choice" scores each choice with one shared layer. "concat" is the paper's, which maps the
+            states of exactly five choices to five scores.
+        objective: "full" adds every stream's loss to the joint loss.
+    """
+
+    model_type = "mmft-bert"
+    task: ClassVar[Task] = "multiple_choice"
+
+    streams: list[Stream] = field(default_factory=lambda: ["q", "v", "s"])
+    single_bert: bool = False
+    share_encoder: bool = False
+    freeze_encoders: bool = False
+    layout: Layout | None = None
+    word_marks: bool = False
+    appearance_size: int = 2048
+    fusion: Literal["transformer", "product", "gated_concat", "gated_product", "gated_and_product"] = "transformer"
+    fusion_layers: int = 1
+    fusion_heads: int = 12
+    fusion_skip: bool = False
+    fusion_intermediate_size: int = 2048
+    fusion_dropout: float = 0.1
+    classifier: Literal["per_choice", "concat"] = "per_choice"
+    objective: Literal["full", "joint"] = "full"
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        self.encoder_config = self.encoder_config or BertConfig(num_hidden_layers=9)
+        super().__post_init__(**kwargs)
+        encoder = self.encoder_config
+        self.layout = self.layout or ("shared" if encoder.model_type in BERT_FAMILY else "paper")
+        if self.layout == "shared" and encoder.model_type not in BERT_FAMILY:
+            raise ValueError(
+                f"A {encoder.model_type} encoder cannot take shared context. "
+                f"Set layout to 'paper', or use one of {', '.join(BERT_FAMILY)}."
+            )
+        if len(set(self.streams)) < len(self.streams) or not {"q", "v", "s"} & set(self.streams):
+            raise ValueError(f"streams must name at least one of q, v and s, and none twice. It is {self.streams}.")
+        if self.fusion == "transformer" and encoder.hidden_size % self.fusion_heads:
+            raise ValueError(f"fusion_heads ({self.fusion_heads}) must divide the encoder's {encoder.hidden_size}.")
+
+    @property
+    def passes(self) -> list[str]:
+        return text_passes(self.streams, self.single_bert)
+
+    @property
+    def sources(self) -> list[str]:
+        """What gets fused, in order."""
+        return self.passes + ["img"] * ("img" in self.streams)

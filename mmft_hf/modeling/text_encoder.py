@@ -1,0 +1,168 @@
+"""A Hub text encoder that gives the [CLS] state of every packed segment."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from transformers import AutoConfig, AutoModel, PretrainedConfig
+from transformers.activations import get_activation
+from transformers.modeling_layers import GradientCheckpointingLayer
+from transformers.utils import logging
+
+from .layers import Linear, dropout
+from .packing import Groups, Packing, pack
+from .precision import compute_dtype
+
+
+class Anatomy(NamedTuple):
+    """Where a post-norm encoder of BERT's family keeps its parts, and what its config calls its settings."""
+
+    layers: str = "encoder.layer"
+    query: str = "attention.self.query"
+    key: str = "attention.self.key"
+    value: str = "attention.self.value"
+    attention_output: str = "attention.output.dense"
+    attention_norm: str = "attention.output.LayerNorm"
+    expand: str = "intermediate.dense"
+    contract: str = "output.dense"
+    output_norm: str = "output.LayerNorm"
+    activation: str = "hidden_act"
+    attention_dropout: str = "attention_probs_dropout_prob"
+    hidden_dropout: str = "hidden_dropout_prob"
+    positions_follow_padding: bool = False
+
+
+_ROBERTA = Anatomy(positions_follow_padding=True)
+_DISTILBERT = Anatomy(
+    layers="transformer.layer",
+    query="attention.q_lin",
+    key="attention.k_lin",
+    value="attention.v_lin",
+    attention_output="attention.out_lin",
+    attention_norm="sa_layer_norm",
+    expand="ffn.lin1",
+    contract="ffn.lin2",
+    output_norm="output_layer_norm",
+    activation="activation",
+    attention_dropout="attention_dropout",
+    hidden_dropout="dropout",
+)
+BERT_FAMILY = {
+    "bert": Anatomy(),
+    "electra": Anatomy(),
+    "roberta": _ROBERTA,
+    "xlm-roberta": _ROBERTA,
+    "camembert": _ROBERTA,
+    "distilbert": _DISTILBERT,
+}
+
+
+def load_encoder_config(name: str, layer: int = -1) -> PretrainedConfig:
+    """The config of the encoder `name`, ending at `layer`: counted from 1, or from the end if negative."""
+    config = AutoConfig.from_pretrained(name)
+    if config.is_encoder_decoder:
+        raise ValueError(f"{name} is an encoder-decoder. Use a text encoder, such as BERT or ModernBERT.")
+    depth = config.num_hidden_layers
+    if not 1 <= abs(layer) <= depth:
+        raise ValueError(f"encoder_layer is {layer}, but {name} has layers 1 to {depth}.")
+    config.num_hidden_layers = layer if layer > 0 else depth + 1 + layer
+    if getattr(config, "layer_types", None):
+        config.layer_types = config.layer_types[: config.num_hidden_layers]
+    config.dtype = torch.float32
+    config.name_or_path = ""  # it may be a local path, and the config gets published
+    return config
+
+
+def as_encoder_config(config: PretrainedConfig | dict[str, Any]) -> PretrainedConfig:
+    return AutoConfig.for_model(**config) if isinstance(config, dict) else config
+
+
+class PackedLayer(GradientCheckpointingLayer):
+    """Runs a stock layer's weights over packed tokens. It holds no weights of its own."""
+
+    def __init__(self, config: PretrainedConfig, anatomy: Anatomy):
+        super().__init__()
+        self.anatomy, self.heads = anatomy, config.num_attention_heads
+        self.activation = get_activation(getattr(config, anatomy.activation))
+        self.attention_dropout = getattr(config, anatomy.attention_dropout)
+        self.hidden_dropout = getattr(config, anatomy.hidden_dropout)
+
+    def forward(self, states: Tensor, layer: nn.Module, packing: Packing, cls_only: bool) -> Tensor:
+        part, names = layer.get_submodule, self.anatomy
+        key, value = (part(name)(states).unflatten(1, (self.heads, -1)) for name in (names.key, names.value))
+        if cls_only:
+            states = states.index_select(0, packing.cls_tokens)
+        query = part(names.query)(states).unflatten(1, (self.heads, -1))
+        attended = packing.attend(query, key, value, self.attention_dropout * self.training).flatten(1)
+        states = self._add(part(names.attention_output)(attended), states, part(names.attention_norm))
+        expanded = self.activation(part(names.expand)(states))
+        return self._add(part(names.contract)(expanded), states, part(names.output_norm))
+
+    def _add(self, update: Tensor, states: Tensor, norm: nn.Module) -> Tensor:
+        return norm(dropout(update, self.hidden_dropout, self.training) + states)
+
+
+class TextEncoder(nn.Module):
+    """BERT's family runs packed, with [CLS] alone in the last layer. Any other encoder runs padded, as it is."""
+
+    def __init__(self, config: PretrainedConfig):
+        super().__init__()
+        self.model = AutoModel.from_config(config)
+        self.model.pooler = None
+        for module in self.model.modules():
+            if type(module) is nn.Linear:
+                module.__class__ = Linear
+        self.anatomy = BERT_FAMILY.get(config.model_type)
+        self.packed_layer = PackedLayer(config, self.anatomy) if self.anatomy else None
+
+    def load_pretrained(self, name: str) -> None:
+        verbosity = logging.get_verbosity()
+        logging.set_verbosity_error()  # its report would list every layer and head that we leave out on purpose
+        try:
+            source, report = AutoModel.from_pretrained(name, config=self.model.config, output_loading_info=True)
+        finally:
+            logging.set_verbosity(verbosity)
+        wanted = self.model.state_dict().keys()
+        if missing := sorted(wanted & set(report["missing_keys"])):
+            raise ValueError(f"{name} lacks {len(missing)} of the encoder's weights, such as {missing[0]}.")
+        self.model.load_state_dict({key: weight for key, weight in source.state_dict().items() if key in wanted})
+        self.model.config.name_or_path = ""
+
+    def forward(
+        self, input_ids: Tensor, groups: Groups, token_type_ids: Tensor | None = None, added: Tensor | None = None
+    ) -> Tensor:
+        """(tokens,) -> (segments, hidden). `added`, of shape (tokens, width), is added to the word embeddings."""
+        inputs = {"inputs_embeds": self.model.get_input_embeddings()(input_ids)}
+        if added is not None:
+            inputs["inputs_embeds"] = inputs["inputs_embeds"] + added
+        if getattr(self.model.config, "type_vocab_size", 0) > 1 and token_type_ids is not None:
+            inputs["token_type_ids"] = token_type_ids
+        return self._packed(inputs, groups) if self.anatomy else self._padded(inputs, groups)
+
+    def _packed(self, inputs: dict[str, Tensor], groups: Groups) -> Tensor:
+        assert self.anatomy and self.packed_layer
+        words, embeddings = inputs["inputs_embeds"], self.model.embeddings
+        packing = pack(groups, words.device)
+        first_position = self.model.config.pad_token_id + 1 if self.anatomy.positions_follow_padding else 0
+        states = words + embeddings.position_embeddings(packing.positions + first_position)
+        if types := getattr(embeddings, "token_type_embeddings", None):
+            states = states + (types(inputs["token_type_ids"]) if "token_type_ids" in inputs else types.weight[0])
+        states = embeddings.LayerNorm(states).to(compute_dtype(words))
+        states = dropout(states, self.packed_layer.hidden_dropout, self.training)
+        if project := getattr(self.model, "embeddings_project", None):  # a small ELECTRA's embeddings are narrow
+            states = project(states)
+
+        layers = self.model.get_submodule(self.anatomy.layers)
+        for layer in layers:
+            states = self.packed_layer(states, layer, packing, layer is layers[-1])
+        return states
+
+    def _padded(self, inputs: dict[str, Tensor], groups: Groups) -> Tensor:
+        lengths = [length for _, length in groups]
+        words = inputs["inputs_embeds"]
+        inputs["attention_mask"] = torch.ones(len(words), dtype=torch.long, device=words.device)
+        padded = {
+            name: nn.utils.rnn.pad_sequence(list(packed.split(lengths)), batch_first=True)
+            for name, packed in inputs.items()
+        }
+        return self.model(**padded).last_hidden_state[:, 0]

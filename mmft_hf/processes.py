@@ -1,0 +1,26 @@
+"""The processes that `accelerate launch` starts."""
+
+import os
+from contextlib import suppress
+
+import psutil
+import torch
+from accelerate import PartialState
+
+
+def join_processes() -> PartialState:
+    """Connect to the other processes, if there are any. Without a GPU, Accelerate would leave each to work alone."""
+    return PartialState(cpu=not torch.cuda.is_available() and int(os.environ.get("WORLD_SIZE", "1")) > 1)
+
+
+def use_all_cores() -> None:
+    """Share the cores among this machine's processes. `accelerate launch` gives each one thread unless told otherwise,
+    which on a CPU would leave the rest idle. A number that the user gave to the launcher stands."""
+    if "ACCELERATE_MIXED_PRECISION" not in os.environ or torch.get_num_threads() > 1:
+        return
+    with suppress(psutil.Error):
+        launcher = psutil.Process().parent()
+        if launcher and "OMP_NUM_THREADS" not in launcher.environ() and "threads" not in " ".join(launcher.cmdline()):
+            allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+            cores = min(psutil.cpu_count(logical=False) or 1, allowed or 1)
+            torch.set_num_threads(max(cores // int(os.environ.get("LOCAL_WORLD_SIZE", "1")), 1))

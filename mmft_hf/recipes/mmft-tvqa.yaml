@@ -1,0 +1,30 @@
+# MMFT-BERT as its paper trains it: Q+V+S with time spans, 73.55% on TVQA's validation split there.
+model_type: mmft-bert
+encoder: google-bert/bert-base-uncased
+encoder_layer: -4
+streams: [q, v, s]
+layout: paper
+fusion: transformer
+fusion_layers: 1
+fusion_heads: 12
+classifier: concat
+objective: full
+
+max_length: 256
+use_time_spans: true
+window: tvqa
+truncation: end
+token_types: false
+
+# Only the +Img ablation reads frames.
+appearance_backbone: microsoft/resnet-101
+image_size: 224
+
+select_on: validation
+num_train_epochs: 10
+per_device_train_batch_size: 8
+learning_rate: 2.0e-5
+lr_scheduler_type: constant
+weight_decay: 1.0e-5
+l2_weight_decay: true
+max_grad_norm: 0

@@ -1,0 +1,164 @@
+"""From a recipe and a table to a processor and an untrained model."""
+
+import dataclasses
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoModel, AutoTokenizer
+
+from mmft_hf import FeatureSpec, MMFTBertConfig
+from mmft_hf.datasets_scripts.table import Question, Table
+from mmft_hf.inference import load_run
+from mmft_hf.media.inputs import available_inputs
+from mmft_hf.modeling.base import VideoQAConfig, VideoQAModel
+from mmft_hf.modeling.processing import Example, VideoQAProcessor
+from mmft_hf.modeling.processing_mmft_bert import STREAM_INPUTS
+from mmft_hf.modeling.text_encoder import TextEncoder, load_encoder_config
+from mmft_hf.training.recipe import MODELS, Recipe
+from mmft_hf.training.settings import Sources
+from mmft_hf.training.words import read_word_vectors, word_tokenizer
+
+logger = logging.getLogger(__name__)
+
+
+class Builder:
+    """Makes the processor at once, so that a wrong setting stops a run before any video is read. The model comes
+    later, when the features' widths are known."""
+
+    def __init__(self, recipe: Recipe, table: Table, train: Sequence[Question]):
+        self.recipe, self.table, self.sources = recipe, table, Sources(**recipe.of(Sources))
+        self.config_class, processor_class = MODELS[recipe.model_type]
+        self.parent: VideoQAModel | None = None
+        if self.sources.init_from:
+            self.parent, parent_processor = self._load_parent(self.sources.init_from)
+            settings = {**_fields(parent_processor), **_fields(self.parent.config)}
+            settings |= {name: recipe.settings[name] for name in recipe.overridden}
+        else:
+            settings = self._fresh_settings()
+        settings |= (
+            self._mmft_settings(settings)
+            if self.config_class is MMFTBertConfig
+            else self._gnnm_settings(settings, train)
+        )
+
+        self.config: VideoQAConfig = self.config_class(**_only(settings, self.config_class))
+        self.processor: VideoQAProcessor = processor_class(**_only(settings | _fields(self.config), processor_class))
+
+    def _load_parent(self, run: str) -> tuple[VideoQAModel, VideoQAProcessor]:
+        model, processor = load_run(run)
+        if model.config.model_type != self.recipe.model_type:
+            raise ValueError(f"{run} is a {model.config.model_type} model. Fine-tune it with a recipe for that model.")
+        shaping = {"encoder", "encoder_layer", "word_vectors", *self.recipe.of(FeatureSpec)}
+        if fixed := sorted(shaping & self.recipe.overridden):
+            raise ValueError(f"{fixed[0]} cannot change when fine-tuning: the weights of {run} depend on it.")
+        return model, processor
+
+    def _fresh_settings(self) -> dict[str, Any]:
+        settings = self.recipe.settings | {"feature_spec": FeatureSpec(**self.recipe.of(FeatureSpec))}
+        if encoder := self.sources.encoder:
+            try:
+                settings["encoder_config"] = load_encoder_config(encoder, self.sources.encoder_layer)
+            except OSError as error:
+                raise ValueError(
+                    f"The encoder {encoder} is neither a folder nor a model that you can reach."
+                ) from error
+            settings["tokenizer"] = AutoTokenizer.from_pretrained(encoder)
+        return settings
+
+    def _mmft_settings(self, settings: dict[str, Any]) -> dict[str, Any]:
+        table = self.table
+        if table.task != "multiple_choice":
+            raise ValueError(f"MMFT-BERT answers multiple choice, and {table.source} is {table.task}. Use GNNM-VQA.")
+        if "tokenizer" not in settings:
+            raise ValueError("MMFT-BERT needs an `encoder`, such as google-bert/bert-base-uncased.")
+        available = {"q"} | {stream for stream, name in STREAM_INPUTS.items() if name in available_inputs(table)}
+        streams = settings.get("streams") or [stream for stream in ("q", "v", "s") if stream in available]
+        if lacking := [stream for stream in streams if stream not in available]:
+            raise ValueError(
+                f"The stream {lacking[0]!r} reads {STREAM_INPUTS[lacking[0]]}, and {table.source} has neither those nor "
+                f"videos to make them from. Add them, or pass --streams {','.join(sorted(available & {*streams}))}."
+            )
+        logger.info("Streams: %s.", ", ".join(f"{name} ({STREAM_INPUTS.get(name, 'question')})" for name in streams))
+        return {"streams": streams}
+
+    def _gnnm_settings(self, settings: dict[str, Any], train: Sequence[Question]) -> dict[str, Any]:
+        task = self.recipe.settings.get("task", self.table.task)
+        if task != self.table.task and (task, self.table.task) != ("open_ended", "count"):
+            raise ValueError(
+                f"The recipe is for {task} questions, and those of {self.table.source} are {self.table.task}."
+            )
+        spec = settings["feature_spec"]
+        derived = {"task": task, "num_clips": spec.num_clips, "frames_per_clip": spec.frames_per_clip}
+        derived |= {"two_stage": self.recipe.settings.get("first_stage_epochs", 0) > 0, "use_question": True}
+        derived["use_video"] = settings.get("hidden_size") != 0
+        if not settings.get("encoder_config"):
+            known = settings["tokenizer"].get_vocab() if "tokenizer" in settings else None
+            tokenizer = word_tokenizer((text for row in train for text in (row.question, *row.choices)), known)
+            derived |= {"tokenizer": tokenizer, "vocab_size": len(tokenizer)}
+        return derived
+
+    def build_model(self, train: Sequence[Question], example: Example) -> VideoQAModel:
+        """The model for the answers in `train`, and for features as wide as those of `example`."""
+        config = self.config
+        for name, features in example.features.items():
+            setattr(config, f"{name}_size", features.shape[-1])
+        counts = Counter(str(question.answer) for question in train)
+        answers = sorted(counts, key=lambda answer: (-counts[answer], answer))[: self.sources.max_answers]
+        config.id2label = dict(enumerate(answers)) if config.task == "open_ended" else {0: "score"}
+        config.label2id = {answer: index for index, answer in config.id2label.items()}
+        if config.task == "count":
+            values = np.clip([float(answer) for answer in counts.elements()], *(config.count_range or (0, None)))
+            config.count_mean, config.count_std = float(values.mean()), float(values.std()) or 1.0
+        if config.model_type == MMFTBertConfig.model_type:  # saving records only the one Auto class
+            config.auto_map = {"AutoModelForMultipleChoice": "modeling_mmft_bert.MMFTBertForMultipleChoice"}
+
+        model = AutoModel.from_config(config, trust_remote_code=False)
+        with torch.no_grad():
+            if self.parent:
+                _inherit(model, self.parent)
+            else:
+                self._load_pretrained(model)
+        return model
+
+    def _load_pretrained(self, model: VideoQAModel) -> None:
+        if self.sources.encoder:
+            first, *others = (module for module in model.modules() if isinstance(module, TextEncoder))
+            first.load_pretrained(self.sources.encoder)
+            for encoder in others:
+                encoder.load_state_dict(first.state_dict())
+        elif self.sources.word_vectors:
+            words, vocabulary = model.get_input_embeddings().weight, self.processor.tokenizer.get_vocab()
+            vectors = read_word_vectors(self.sources.word_vectors, vocabulary, words.shape[1])
+            known = torch.from_numpy(np.stack(list(vectors.values())))
+            words.mul_(known.std(correction=0))[list(vectors)] = known
+            logger.info("Word vectors cover %d of %d words.", len(vectors), len(vocabulary))
+
+
+def _inherit(model: VideoQAModel, parent: VideoQAModel) -> None:
+    """Copy the weights that keep their meaning. New answers and words, and another task's decoder, start afresh."""
+    old, new = parent.config, model.config
+    inherited = parent.state_dict()
+    for name, weight in model.state_dict().items():
+        if name not in inherited or ("decoder." in name and old.task != new.task):
+            continue
+        if "decoder.output." in name:
+            shared = [answer for answer in new.label2id if answer in old.label2id]
+            weight[[new.label2id[answer] for answer in shared]] = inherited[name][[old.label2id[a] for a in shared]]
+        elif name == "text.words.weight":
+            weight[: len(inherited[name])] = inherited[name]
+        elif weight.shape == inherited[name].shape:
+            weight.copy_(inherited[name])
+        else:
+            raise ValueError(f"The new settings change the shape of {name}, so the run cannot be fine-tuned with them.")
+
+
+def _fields(instance: Any) -> dict[str, Any]:
+    return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
+
+
+def _only(settings: dict[str, Any], owner: type) -> dict[str, Any]:
+    return {field.name: settings[field.name] for field in dataclasses.fields(owner) if field.name in settings}

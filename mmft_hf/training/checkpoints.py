@@ -1,0 +1,60 @@
+"""A run's folder while it trains: nothing finished is overwritten, and nothing half-written is resumed."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from mmft_hf.files import read_json, write_json
+
+_UNFINISHED = "unfinished.json"  # there from a run's start to its end, with all that must not change in between
+_WHOLE = "whole"  # put into a checkpoint once every process has written its part
+
+
+class Checkpoints:
+    def __init__(self, folder: Path):
+        self.folder = folder
+
+    def path(self, step: int) -> Path:
+        return self.folder / f"checkpoint-{step}"
+
+    def latest(self) -> Path | None:
+        steps = [int(mark.parent.name.rpartition("-")[2]) for mark in self.folder.glob(f"checkpoint-*/{_WHOLE}")]
+        return self.path(max(steps)) if steps else None
+
+    def check(self, identity: dict[str, Any], overwrite: bool) -> None:
+        """Refuse a folder in which training would destroy something."""
+        if (self.folder / _UNFINISHED).is_file():
+            earlier = read_json(self.folder / _UNFINISHED)
+            changed = sorted(name for name in earlier | identity if earlier.get(name) != identity.get(name))
+            if changed and self.latest() and not overwrite:
+                raise ValueError(
+                    f"{self.folder} holds an unfinished run that differs in {', '.join(changed)}. Repeat its command "
+                    "to resume it, or choose another --output_dir, or pass --overwrite."
+                )
+        elif (self.folder / "recipe.yaml").is_file() and (self.folder / "config.json").is_file():
+            if not overwrite:
+                raise ValueError(
+                    f"{self.folder} holds a finished run. Choose another --output_dir, or pass --overwrite."
+                )
+        elif self.folder.exists() and any(not entry.name.startswith(".") for entry in self.folder.iterdir()):
+            raise ValueError(f"{self.folder} holds files that are not a run's. Choose an empty or new --output_dir.")
+
+    def start(self, identity: dict[str, Any]) -> None:
+        """Keep the whole checkpoints of this same run, and no others."""
+        marker = self.folder / _UNFINISHED
+        resuming = marker.is_file() and read_json(marker) == identity
+        self.keep({mark.parent for mark in self.folder.glob(f"checkpoint-*/{_WHOLE}") if resuming})
+        write_json(marker, identity)
+
+    def mark_whole(self, step: int) -> None:
+        (self.path(step) / "training_args.bin").unlink(missing_ok=True)  # a pickle that nothing reads
+        (self.path(step) / _WHOLE).touch()
+
+    def keep(self, kept: set[Path]) -> None:
+        for checkpoint in set(self.folder.glob("checkpoint-*")) - kept:
+            (checkpoint / _WHOLE).unlink(missing_ok=True)
+            shutil.rmtree(checkpoint)
+
+    def finish(self) -> None:
+        (self.folder / _UNFINISHED).unlink()
+        self.keep(set())

@@ -1,0 +1,138 @@
+"""One training run, from a recipe and a table to a finished run folder."""
+
+import logging
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+from transformers import set_seed
+
+from mmft_hf.datasets_scripts.table import Question, Table
+from mmft_hf.evaluation.scoring import true_answers
+from mmft_hf.examples import encode_questions, gather_for
+from mmft_hf.files import write_json, write_text
+from mmft_hf.modeling.base import VideoQAConfig
+from mmft_hf.training.batches import TrainingSet, features_on
+from mmft_hf.training.build import Builder
+from mmft_hf.training.checkpoints import Checkpoints
+from mmft_hf.training.recipe import Recipe
+from mmft_hf.training.selection import split_for_training
+from mmft_hf.training.settings import Selection, VideoQAArguments
+from mmft_hf.training.trainer import VideoQATrainer
+
+logger = logging.getLogger(__name__)
+
+_FREE_TO_CHANGE = (  # beginnings of the settings that leave the weights as they are, so a resumed run may change them
+    *("logging_", "log_", "save_", "report_to", "disable_tqdm", "dataloader_", "ddp_", "run_name"),
+    *(
+        "per_device_train_batch_size",
+        "gradient_accumulation_steps",
+        "gradient_checkpointing",
+        "activation_checkpointing",
+    ),
+)
+
+
+def train(
+    recipe: Recipe,
+    table: Table,
+    output_dir: Path,
+    *,
+    store: Path | None = None,
+    skip_missing: bool = False,
+    overwrite: bool = False,
+) -> None:
+    """Train, or go on from the last whole checkpoint in `output_dir`. Under `accelerate launch`, all processes call."""
+    args = VideoQAArguments(**recipe.of(VideoQAArguments), output_dir=str(output_dir))
+    if args.first_stage_epochs and recipe.model_type != "gnnm-vqa":
+        raise ValueError("first_stage_epochs is GNNM-VQA's warm-up. For a rising learning rate, set warmup_steps.")
+    identity = {name: value for name, value in recipe.settings.items() if not name.startswith(_FREE_TO_CHANGE)}
+    identity |= {"model_type": recipe.model_type, "dataset": table.fingerprint, "batch size": args.total_batch_size}
+    checkpoints = Checkpoints(output_dir)
+    checkpoints.check(identity, overwrite)
+
+    train_rows, selection_rows, selected_on = split_for_training(table, Selection(**recipe.of(Selection)))
+    builder = Builder(recipe, table, train_rows)
+    processor = builder.processor
+    inputs = gather_for(
+        processor,
+        table,
+        train_rows + selection_rows,
+        store=store,
+        skip_missing=skip_missing,
+        motion_weights=builder.sources.motion_weights,
+    )
+    processor.feature_spec = inputs.spec
+    asked = len(train_rows)
+    train_rows, selection_rows = ([row for row in rows if row in inputs] for rows in (train_rows, selection_rows))
+    if not train_rows:
+        raise ValueError(f"No training question of {table.source} has its video.")
+    coverage = table.coverage("train") * len(train_rows) / asked
+
+    set_seed(args.seed)
+    model = builder.build_model(train_rows, encode_questions(processor, train_rows[:1], inputs)[0])
+    train_rows, labels = _learnable(model.config, train_rows)
+    examples = encode_questions(processor, train_rows, inputs)
+    if args.device.type == "cuda" and not args.dataloader_num_workers:
+        examples = list(features_on(args.device, examples, room=torch.cuda.mem_get_info(args.device)[0] // 2))
+    selection = selection_rows, encode_questions(processor, selection_rows, inputs)
+    trainer = VideoQATrainer(model, args, TrainingSet(processor, examples, labels), selection)
+    choosing = f"{len(selection_rows):,} of {selected_on} choose the" if selection_rows else "keeping the last"
+    logger.info("Training on %s questions; %s checkpoint.", f"{len(train_rows):,}", choosing)
+
+    trainer.accelerator.wait_for_everyone()
+    if args.should_save:
+        checkpoints.start(identity)
+    trainer.accelerator.wait_for_everyone()
+    if latest := checkpoints.latest():
+        logger.info("Resuming from %s.", latest)
+    started = time.perf_counter()
+    trainer.train_to_best()
+
+    record = {
+        "recipe": recipe.name,
+        "dataset": {"name": table.name, "config": table.config, "fingerprint": table.fingerprint},
+        "num_questions": len(train_rows),
+        "coverage": coverage,
+        "selected_on": selected_on if selection_rows else None,
+        "best_step": trainer.best_step(),
+        "first_stage_steps": trainer.first_stage_steps,
+        "processes": args.world_size,
+        "seconds": round(time.perf_counter() - started, 1),
+        "history": trainer.state.log_history,
+    }
+    trainer.accelerator.wait_for_everyone()
+    if args.should_save:
+        model.save_pretrained(output_dir)
+        processor.save_pretrained(output_dir)
+        _write_recipe(output_dir, recipe, model.config)
+        write_json(output_dir / "metrics.json", {"training": record})
+        checkpoints.finish()
+        logger.info("Saved the model of step %d in %s.", record["best_step"], output_dir)
+    trainer.accelerator.wait_for_everyone()
+
+
+def _learnable(config: VideoQAConfig, questions: Sequence[Question]) -> tuple[list[Question], list[int]]:
+    """The questions whose answers the model can give, and their labels."""
+    answers = true_answers(config, questions)
+    if config.task != "open_ended":
+        return list(questions), list(map(int, answers))
+    known = [
+        (row, config.label2id[answer])
+        for row, answer in zip(questions, answers, strict=True)
+        if answer in config.label2id
+    ]
+    if len(known) < len(questions):
+        logger.info("%d training questions have answers too rare for max_answers.", len(questions) - len(known))
+    return [row for row, _ in known], [label for _, label in known]
+
+
+def _write_recipe(folder: Path, recipe: Recipe, config: VideoQAConfig) -> None:
+    """A recipe that repeats the run."""
+    settings: dict[str, Any] = {"model_type": recipe.model_type, **recipe.settings}
+    if hasattr(config, "streams"):
+        settings["streams"] = config.streams
+    write_text(folder / "recipe.yaml", yaml.safe_dump(settings, sort_keys=False, default_flow_style=None, width=120))

@@ -1,0 +1,106 @@
+"""The settings of a run that belong to neither a model's config, its processor nor its `FeatureSpec`."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import torch
+from transformers import TrainingArguments
+
+from mmft_hf.modeling.precision import default_device, default_dtype
+
+
+@dataclass(kw_only=True)
+class Sources:
+    """Where a model's first weights come from.
+
+    Args:
+        encoder: a Hub text encoder. Without one, GNNM-VQA reads text with word vectors and a BiLSTM.
+        encoder_layer: the layer whose [CLS] state is read: from 1, or from the end if negative.
+        word_vectors: GloVe's text or zip file, or "owner/repository/file" on the Hub. Without it they start at random.
+        motion_weights: the weight file of the motion backbone "resnext101".
+        max_answers: how many of the commonest training answers an open-ended model can give.
+        init_from: a trained run to fine-tune. The model's and processor's settings are then that run's.
+    """
+
+    encoder: str | None = None
+    encoder_layer: int = -1
+    word_vectors: str | None = None
+    motion_weights: str | None = None
+    max_answers: int = 4000
+    init_from: str | None = None
+
+
+@dataclass(kw_only=True)
+class Selection:
+    """Which questions are trained on, and which choose the checkpoint.
+
+    Args:
+        select_on: "auto" takes the validation split if the table also has a labelled test split, and otherwise holds
+            out part of train, since validation is then the only test. "validation" takes that split if it exists.
+        holdout_fraction: the share of training videos to hold out. With 0, the last checkpoint is kept.
+        holdout_pattern: videos whose ids give the same match for this regular expression are held out together. The
+            default keeps a TV episode's clips together.
+        train_fraction: train on this share of the training videos.
+    """
+
+    select_on: Literal["auto", "validation", "holdout"] = "auto"
+    holdout_fraction: float = 0.1
+    holdout_pattern: str = r"(?i)^.*s\d+e\d+"
+    train_fraction: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.holdout_fraction < 1 and 0 < self.train_fraction <= 1):
+            raise ValueError(
+                "holdout_fraction must be at least 0 and below 1, and train_fraction above 0 and at most 1."
+            )
+
+
+@dataclass
+class VideoQAArguments(TrainingArguments):
+    """The Trainer's arguments, and the papers' optimizers and schedules.
+
+    Args:
+        bf16: by default, on where the hardware has bfloat16.
+        l2_weight_decay: use Adam, with `weight_decay` added to every gradient, in place of AdamW.
+        new_layer_rate_factor: multiplies the rate of everything but a pretrained text encoder.
+        halve_every: halve the rate after every so many epochs.
+        first_stage_epochs: how many of the epochs are GNNM-VQA's warm-up without the question.
+        second_stage_halve_every: takes the place of `halve_every` after that warm-up.
+        second_stage_motion_factor: multiplies the motion modules' rate after it, unless they are shared.
+        questions_per_video: how many questions on one video may go into a batch together and share its work.
+    """
+
+    bf16: bool | None = None
+    l2_weight_decay: bool = False
+    new_layer_rate_factor: float = 1.0
+    halve_every: int | None = None
+    first_stage_epochs: int = 0
+    second_stage_halve_every: int = 3
+    second_stage_motion_factor: float = 0.05
+    questions_per_video: int = 1
+
+    # The Trainer's own settings, with other defaults.
+    logging_steps: float = 50
+    save_steps: float = 2000
+    logging_nan_inf_filter: bool = False  # it would hide a NaN, and wait for the GPU at every step
+    label_names: list[str] | None = field(default_factory=lambda: ["labels"])
+
+    def __post_init__(self) -> None:
+        for name in ("per_device_train_batch_size", "gradient_accumulation_steps", "questions_per_video"):
+            if getattr(self, name) < 1:
+                raise ValueError(f"{name} must be at least 1.")
+        if self.num_train_epochs <= 0 or self.learning_rate < 0:
+            raise ValueError("num_train_epochs must be above 0, and learning_rate not below.")
+        self.use_cpu: bool = self.use_cpu or not torch.cuda.is_available()
+        if self.bf16 is None:
+            self.bf16 = not self.fp16 and default_dtype("cpu" if self.use_cpu else default_device()) == torch.bfloat16
+        super().__post_init__()
+
+    @property
+    def n_gpu(self) -> int:
+        """One per process: `DataParallel` would cut a packed batch in the middle of its texts."""
+        return min(super().n_gpu, 1)
+
+    @property
+    def total_batch_size(self) -> int:
+        return self.per_device_train_batch_size * self.gradient_accumulation_steps * self.world_size

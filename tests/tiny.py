@@ -1,0 +1,60 @@
+"""Tiny models and data, made offline."""
+
+import json
+import pickle
+import random
+
+import torch
+from transformers import AutoConfig, AutoModel, BertTokenizer
+
+from mmft_hf.cli import main
+
+THINGS = ["apple", "boat", "cat", "drum", "egg", "fish", "goat", "hat"]
+WORDS = [*THINGS, "what", "who", "is", "said", "shown", "there", "a", "the", "hello", "ann", "red", ".", ",", ":", "?"]
+SIZES = {"hidden_size": 24, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 48}
+
+
+def make_tokenizer():
+    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
+    return BertTokenizer(vocab={word: index for index, word in enumerate(vocabulary)}, model_max_length=512)
+
+
+def encoder_config(model_type="bert", **settings):
+    sizes = {"vocab_size": len(WORDS) + 5, "pad_token_id": 0, **SIZES}
+    return AutoConfig.for_model(model_type, **sizes | settings)
+
+
+def make_encoder(folder, **settings):
+    torch.manual_seed(0)
+    AutoModel.from_config(encoder_config(**settings)).save_pretrained(folder)
+    make_tokenizer().save_pretrained(folder)
+    return folder
+
+
+def make_tvqa_table(folder, sizes=(("train", 45), ("val", 13), ("test_public", 5)), with_concepts=True):
+    chance, raw, concepts = random.Random(0), folder / "raw", {}
+    (raw / "tvqa_subtitles").mkdir(parents=True)
+    for split, size in sizes:
+        rows = []
+        for _ in range(size):
+            number = len(concepts)
+            clip = f"s01e{number // 3:02}_seg01_clip_{number:02}"
+            choices = chance.sample(THINGS, 5)
+            said, shown = chance.sample(choices, 2)
+            cue = f"1\n00:00:01,000 --> 00:00:03,000\n(Ann:){'hello ' * chance.randrange(6)}there is a {said}.\n"
+            (raw / "tvqa_subtitles" / f"{clip}.srt").write_text(cue)
+            concepts[clip] = [f"red {shown} , the {shown}"] * 12
+            question, answer = ("What is shown?", shown) if number % 2 else ("What is said?", said)
+            row = {"qid": number, "q": question, "ts": "0.5-3.5", "vid_name": clip, "show_name": f"Show {number % 2}"}
+            row |= {f"a{index}": choice for index, choice in enumerate(choices)}
+            rows.append(row if split == "test_public" else row | {"answer_idx": choices.index(answer)})
+        (raw / f"tvqa_{split}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    if with_concepts:
+        (raw / "det_visual_concepts_hq.pickle").write_bytes(pickle.dumps(concepts, protocol=2))
+    run("prepare", "tvqa", raw, "--out", folder / "table")
+    return folder / "table"
+
+
+def run(*arguments):
+    """Run an `mmft-hf` command in this process."""
+    main([str(argument) for argument in arguments])
