@@ -1,0 +1,94 @@
+"""`mmft-hf evaluate`."""
+
+import argparse
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+from mmft_hf.commands.options import add_table_arguments, open_table
+from mmft_hf.datasets_scripts.table import Table
+from mmft_hf.evaluation.benchmarks import server_files
+from mmft_hf.evaluation.exports import PREDICTION_SUFFIXES, write_predictions, write_submission
+from mmft_hf.evaluation.records import record_report
+from mmft_hf.evaluation.report import evaluate_runs
+from mmft_hf.evaluation.subsets import default_split, labelled, read_ids
+from mmft_hf.evaluation.wording import as_text
+from mmft_hf.inference import PRECISIONS
+from mmft_hf.processes import join_processes
+
+logger = logging.getLogger(__name__)
+
+
+def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
+    add_table_arguments(parser)
+    parser.add_argument("--split", help="default: test, or validation where only that has answers")
+    parser.add_argument("--ids", type=Path, metavar="FILE", help="score only the questions whose ids it lists")
+    parser.add_argument("--precision", choices=PRECISIONS, default="auto", help="default: what the hardware does best")
+    parser.add_argument("--motion-weights", type=Path, metavar="FILE", help="the weights of the ResNeXt-101 backbone")
+
+
+def gathering_options(args: argparse.Namespace) -> dict[str, Any]:
+    return {"store": args.store, "skip_missing": args.skip_missing, "motion_weights": args.motion_weights}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", nargs="+", metavar="RUN", help="a folder or a Hub id; several make an ensemble")
+    add_scoring_arguments(parser)
+    parser.add_argument("--compare", nargs="+", default=[], metavar="RUN", help="a run or ensemble to pair against")
+    parser.add_argument("--no-controls", action="store_true", help="leave out the controls, and half the work")
+    output = parser.add_argument_group("output")
+    output.add_argument("--json", action="store_true", help="print the report as one JSON object")
+    output.add_argument("--predictions", type=Path, metavar="FILE", help="write answers by id: .json, .jsonl or .csv")
+    output.add_argument("--submission", type=Path, metavar="DIR", help="write the files for the benchmark's server")
+    output.add_argument("--record", action="store_true", help="store the scores in the run's metrics.json and card")
+
+
+def run(args: argparse.Namespace) -> None:
+    table, processes = open_table(args), join_processes()
+    server_splits = [split for split in server_files(table) if split in table.splits] if args.submission else []
+    split = table.resolve_split(args.split or default_split(table))
+    _check(args, table, split)
+    options = gathering_options(args) | {"precision": args.precision}
+    ids = args.ids and read_ids(args.ids)
+    report = evaluate_runs(
+        args.runs, table, split, ids=ids, compare=args.compare, controls=not args.no_controls, **options
+    )
+    for_server = [
+        report if name == split else evaluate_runs(args.runs, table, name, controls=False, **options)
+        for name in server_splits
+    ]
+    if not processes.is_main_process:
+        return
+
+    print(json.dumps(report.to_dict(), indent=2) if args.json else as_text(report))
+    if args.predictions:
+        write_predictions(report, args.predictions)
+        logger.info("Wrote %s answers to %s.", f"{len(report.questions):,}", args.predictions)
+    if for_server:
+        write_submission(for_server, args.submission)
+        logger.info("Wrote the server's files to %s. Fill in meta.json, then zip them.", args.submission)
+    if args.record:
+        from mmft_hf.training.card import write_card
+
+        record_report(folder := Path(args.runs[0]), report)
+        write_card(folder)
+        logger.info("Recorded the scores in the card and metrics of %s.", folder)
+
+
+def _check(args: argparse.Namespace, table: Table, split: str) -> None:
+    """Refuse before the work, and not after it."""
+    if args.predictions and (args.predictions.suffix.lower() not in PREDICTION_SUFFIXES or args.predictions.is_dir()):
+        raise ValueError(f"--predictions takes a file whose name ends in one of {', '.join(PREDICTION_SUFFIXES)}.")
+    if args.submission and args.submission.is_file():
+        raise ValueError(f"--submission takes a folder, and {args.submission} is a file.")
+    if args.submission and args.ids:
+        raise ValueError("A test server takes whole splits. Leave out --ids or --submission.")
+    if args.record and (len(args.runs) > 1 or not Path(args.runs[0]).is_dir() or args.ids or args.no_controls):
+        raise ValueError("--record takes one run, in a folder, on a whole split and with its controls.")
+    needs_answers = args.record or args.compare or not (args.predictions or args.submission)
+    if needs_answers and not labelled(table.questions(split)):
+        raise ValueError(
+            f"The {split} split has no answers to score. Choose another --split, or only write the model's answers, "
+            "with --predictions FILE or --submission DIR."
+        )

@@ -1,0 +1,149 @@
+"""What a score is worth: the best of some simple guessers that see no video, and a swap of the videos."""
+
+import hashlib
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import lru_cache, partial
+
+from mmft_hf.datasets_scripts.table import Question
+from mmft_hf.evaluation.scoring import Answer, question_scores
+
+Labelled = Sequence[tuple[Question, Answer]]
+Guesser = Callable[[Question], Answer]
+
+_HELD_OUT_SHARE, _MOST_HELD_OUT_VIDEOS = 0.2, 2000
+_WORD = re.compile(r"\w+")
+
+
+def guess_without_video(task: str, train: Labelled, questions: Sequence[Question]) -> tuple[str, list[Answer]]:
+    """The name and the answers of the guesser that does best on held-out training videos, fitted on all of `train`."""
+    videos = _shuffled({question.video_id for question, _ in train})
+    held = set(videos[: min(math.ceil(_HELD_OUT_SHARE * len(videos)), _MOST_HELD_OUT_VIDEOS)])
+    held_out, truth = zip(*(pair for pair in train if pair[0].video_id in held), strict=True)
+    rest = [pair for pair in train if pair[0].video_id not in held] or train
+    guessers = _GUESSERS[task]
+
+    def merit(name: str) -> float:
+        score = question_scores(task, list(map(guessers[name](rest), held_out)), truth).mean()
+        return -score if task == "count" else score
+
+    best = max(guessers, key=merit)
+    guesses = list(map(guessers[best](train), questions))
+    _words.cache_clear()
+    return best, guesses
+
+
+def swap_videos(questions: Sequence[Question]) -> list[Question] | None:
+    """For each question, one on another video, whose inputs and span it gets. None if there is only one video."""
+    by_video = defaultdict(list)
+    for question in sorted(questions, key=lambda question: question.id):
+        by_video[question.video_id].append(question)
+    if len(by_video) < 2:
+        return None
+    ring = [by_video[video] for video in _shuffled(by_video)]
+    partners = {
+        question.id: others[place % len(others)]
+        for own, others in zip(ring, ring[1:] + ring[:1], strict=True)
+        for place, question in enumerate(own)
+    }
+    return [partners[question.id] for question in questions]
+
+
+def _shuffled(videos: Iterable[str]) -> list[str]:
+    """A fixed order that parts neighbours, since those are often clips of one scene."""
+    return sorted(videos, key=lambda video: hashlib.md5(video.encode(), usedforsecurity=False).digest())
+
+
+@lru_cache(maxsize=2**20)
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(_WORD.findall(text.lower()))
+
+
+def _best_choice(scores: Iterable[float]) -> int:
+    return max(enumerate(scores), key=lambda pair: pair[1])[0]
+
+
+def _by_length(sign: int, train: Labelled) -> Guesser:
+    return lambda question: _best_choice(sign * len(choice) for choice in question.choices)
+
+
+def _by_position(train: Labelled) -> Guesser:
+    right = Counter(label for _, label in train)
+    return lambda question: _best_choice(right[index] for index in range(len(question.choices)))
+
+
+def _by_record(features: Callable[[Question, str], Sequence[Hashable]], train: Labelled) -> Guesser:
+    """The choice whose features were right most often, of the times that they were offered."""
+    offered = Counter(it for question, _ in train for choice in question.choices for it in features(question, choice))
+    right = Counter(it for question, label in train for it in features(question, question.choices[int(label)]))
+    base = len(train) / sum(len(question.choices) for question, _ in train)
+
+    def lift(question: Question, choice: str) -> float:
+        return sum(math.log((right[it] / base + 5) / (offered[it] + 5)) for it in features(question, choice))
+
+    return lambda question: _best_choice(lift(question, choice) for choice in question.choices)
+
+
+def _by_company(train: Labelled) -> Guesser:
+    """Naive Bayes on the choices' first words: P(right word) times each P(other word | right word)."""
+    right: Counter[tuple[str, ...]] = Counter()
+    beside: Counter[tuple[tuple[str, ...], tuple[str, ...]]] = Counter()
+    for question, label in train:
+        words = [_words(choice)[:1] for choice in question.choices]
+        right[word := words.pop(int(label))] += 1
+        beside.update((word, other) for other in words)
+    others_each, vocabulary = beside.total() / len(train), len({other for _, other in beside})
+
+    def likelihood(word: tuple[str, ...], others: list[tuple[str, ...]]) -> float:
+        total = others_each * right[word] + 0.1 * vocabulary
+        return math.log(right[word] + 0.1) + sum(math.log((beside[word, other] + 0.1) / total) for other in others)
+
+    def guess(question: Question) -> int:
+        words = [_words(choice)[:1] for choice in question.choices]
+        return _best_choice(likelihood(word, words[:index] + words[index + 1 :]) for index, word in enumerate(words))
+
+    return guess
+
+
+def _by_opening(typical: Callable[[list], Answer], lengths: Sequence[int | None], train: Labelled) -> Guesser:
+    """The typical answer to questions that begin with the same words, for the first of `lengths` that was seen."""
+    seen = defaultdict(list)
+    for question, answer in train:
+        for length in lengths:
+            seen[length, _words(question.question)[:length]].append(answer)
+    answer_for = lru_cache(maxsize=None)(lambda key: typical(seen[key]))
+
+    def guess(question: Question) -> Answer:
+        keys = ((length, _words(question.question)[:length]) for length in lengths)
+        return answer_for(next(key for key in keys if key in seen))
+
+    return guess
+
+
+def _opening_guessers(name: str, typical: Callable[[list], Answer]) -> dict[str, Callable[[Labelled], Guesser]]:
+    openings: dict[str, list[int | None]] = {
+        "": [0],
+        " for the question's first word": [1, 0],
+        " for the question's first three words": [3, 2, 1, 0],
+        " for the same question": [None, 3, 2, 1, 0],
+    }
+    return {name + given: partial(_by_opening, typical, lengths) for given, lengths in openings.items()}
+
+
+_GUESSERS: dict[str, dict[str, Callable[[Labelled], Guesser]]] = {  # of equals, the first is taken
+    "multiple_choice": {
+        "the commonest position": _by_position,
+        "the longest choice": partial(_by_length, 1),
+        "the shortest choice": partial(_by_length, -1),
+        "the choice that is most often right": partial(_by_record, lambda _, choice: [choice]),
+        "the choice that is most often right for the same question": partial(
+            _by_record, lambda question, choice: [(question.question, choice)]
+        ),
+        "the choice whose words are most often right": partial(_by_record, lambda _, choice: _words(choice)),
+        "naive Bayes on which choices appear together": _by_company,
+    },
+    "open_ended": _opening_guessers("the commonest answer", lambda answers: Counter(answers).most_common(1)[0][0]),
+    "count": _opening_guessers("the mean count", lambda counts: math.floor(sum(counts) / len(counts) + 0.5)),
+}

@@ -1,0 +1,100 @@
+"""Which questions are scored: a split, or those of it that a file lists."""
+
+import csv
+import json
+import re
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from mmft_hf.datasets_scripts.records import (
+    MAX_FILE_BYTES,
+    MAX_TITLE_LINES,
+    Record,
+    as_integer,
+    as_text,
+    read_csv_records,
+    read_json_records,
+)
+from mmft_hf.datasets_scripts.table import Question, Table
+from mmft_hf.media.subtitles import read_text
+
+_ID_COLUMN = re.compile(r"(q|question)?[ _-]?ids?", re.IGNORECASE)
+_NAMED_IN_ERRORS = 5
+
+
+def labelled(questions: Sequence[Question]) -> list[Question]:
+    return [question for question in questions if question.answer is not None]
+
+
+def default_split(table: Table) -> str:
+    """The test split, or the validation split where only that has answers."""
+    if not (splits := [split for split in ("test", "validation") if split in table.splits]):
+        raise ValueError(
+            f"{table.source} has no test or validation split. A run's card gives its score on held-out train; "
+            "to score this table's questions all the same, pass --split train."
+        )
+    return next((split for split in splits if labelled(table.questions(split))), splits[0])
+
+
+def with_ids(questions: list[Question], ids: Collection[str] | None, split: str) -> list[Question]:
+    """The questions with these ids, in the order of `ids`; or all, for None. Every id must name a question."""
+    if ids is None:
+        return questions
+    by_id = {question.id: question for question in questions}
+
+    def spelling(given: str) -> str:
+        """A spreadsheet may have made 7 into 7.0, or kept the apostrophe that marks text."""
+        return next((it for it in (given, given.removeprefix("'"), str(as_integer(given))) if it in by_id), given)
+
+    wanted = list(dict.fromkeys(spelling(str(given)) for given in ids))
+    if unknown := [given for given in wanted if given not in by_id]:
+        named = ", ".join(repr(given[:60]) for given in unknown[:_NAMED_IN_ERRORS])
+        raise ValueError(
+            f"{len(unknown):,} of the {len(wanted):,} ids are not in the {split} split, whose ids look like "
+            f"{questions[0].id!r}: {named}. Mend the list, or pass the --split that it is from."
+        )
+    return [by_id[given] for given in wanted]
+
+
+def read_ids(path: Path) -> list[str]:
+    """Question ids from a plain or JSON list, or from the id column of a CSV, JSON or JSON Lines file."""
+    if not (ids := [text for text in map(as_text, _listed(path)) if text]):
+        raise ValueError(f"{path} lists no question ids. Write one on each line.")
+    return ids
+
+
+def _listed(path: Path) -> Iterator[object]:
+    text = read_text(path, MAX_FILE_BYTES).strip("\x1a \n")
+    lines = text.split("\n")
+    if text.startswith(("[", "{")):
+        yield from _listed_in_json(path, text)
+    elif any(_has_id_column(re.split(r'[\t,;|"]', line)) for line in lines[:MAX_TITLE_LINES]):
+        yield from map(_id_of, read_csv_records(path, _has_id_column))
+    else:
+        for line in lines:
+            if not line.lstrip().startswith("#"):
+                delimiter = next((mark for mark in "\t;" if mark in line), ",")
+                yield from next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def _listed_in_json(path: Path, text: str) -> Iterator[object]:
+    try:
+        items = json.loads(text)
+    except json.JSONDecodeError:
+        items = None  # JSON Lines, or a fault that the reader of records will name
+    if isinstance(items, dict) and len(items) == 1:
+        [items] = items.values()
+    if isinstance(items, list) and not any(isinstance(item, dict) for item in items):
+        return iter(items)
+    return map(_id_of, read_json_records(path))
+
+
+def _has_id_column(names: list[str]) -> bool:
+    return any(_ID_COLUMN.fullmatch(name.strip()) for name in names)
+
+
+def _id_of(record: Record) -> str:
+    columns = [name for name in record.cells if _ID_COLUMN.fullmatch(name)]
+    if not columns:
+        raise record.error("there is no 'id', 'qid' or 'question_id'.")
+    return record.text(min(columns, key=len))
