@@ -14,6 +14,11 @@ class Checkpoints:
     def __init__(self, folder: Path):
         self.folder = folder
 
+    @property
+    def finished(self) -> bool:
+        saved = (self.folder / "recipe.yaml").is_file() and (self.folder / "config.json").is_file()
+        return saved and not (self.folder / _UNFINISHED).is_file()
+
     def path(self, step: int) -> Path:
         return self.folder / f"checkpoint-{step}"
 
@@ -31,7 +36,7 @@ class Checkpoints:
                     f"{self.folder} holds an unfinished run that differs in {', '.join(changed)}. Repeat its command "
                     "to resume it, or choose another --output_dir, or pass --overwrite."
                 )
-        elif (self.folder / "recipe.yaml").is_file() and (self.folder / "config.json").is_file():
+        elif self.finished:
             if not overwrite:
                 raise ValueError(
                     f"{self.folder} holds a finished run. Choose another --output_dir, or pass --overwrite."

@@ -20,7 +20,7 @@ from mmft_hf.training.build import Builder
 from mmft_hf.training.checkpoints import Checkpoints
 from mmft_hf.training.recipe import Recipe
 from mmft_hf.training.selection import split_for_training
-from mmft_hf.training.settings import Selection, VideoQAArguments
+from mmft_hf.training.settings import Selection, Sources, VideoQAArguments
 from mmft_hf.training.trainer import VideoQATrainer
 
 logger = logging.getLogger(__name__)
@@ -95,6 +95,7 @@ def train(
     record = {
         "recipe": recipe.name,
         "dataset": {"name": table.name, "config": table.config, "fingerprint": table.fingerprint},
+        "dataset_on_hub": None if Path(table.source).exists() else table.source,
         "num_questions": len(train_rows),
         "coverage": coverage,
         "selected_on": selected_on if selection_rows else None,
@@ -133,6 +134,9 @@ def _learnable(config: VideoQAConfig, questions: Sequence[Question]) -> tuple[li
 def _write_recipe(folder: Path, recipe: Recipe, config: VideoQAConfig) -> None:
     """A recipe that repeats the run."""
     settings: dict[str, Any] = {"model_type": recipe.model_type, **recipe.settings}
+    for name, source in recipe.of(Sources).items():  # a relative path would pass for a Hub id from anywhere else
+        if isinstance(source, str) and Path(source).exists():
+            settings[name] = str(Path(source).resolve())
     if hasattr(config, "streams"):
         settings["streams"] = config.streams
     write_text(folder / "recipe.yaml", yaml.safe_dump(settings, sort_keys=False, default_flow_style=None, width=120))
