@@ -1,8 +1,9 @@
-"""Video question answering with MMFT-BERT and GNNM-VQA. Importing this package registers them with the Auto classes."""
+"""Video question answering with MMFT-BERT and GNNM-VQA. Importing this registers their Auto classes and pipeline."""
 
 from typing import Any
 
 from transformers import AutoConfig, AutoModel, AutoModelForMultipleChoice, AutoProcessor
+from transformers.pipelines import PIPELINE_REGISTRY
 
 from mmft_hf.modeling.configuration_gnnm import GNNMConfig
 from mmft_hf.modeling.configuration_mmft_bert import MMFTBertConfig
@@ -12,6 +13,7 @@ from mmft_hf.modeling.modeling_gnnm import GNNMForVideoQuestionAnswering
 from mmft_hf.modeling.modeling_mmft_bert import MMFTBertForMultipleChoice
 from mmft_hf.modeling.processing_gnnm import GNNMProcessor
 from mmft_hf.modeling.processing_mmft_bert import MMFTBertProcessor
+from mmft_hf.pipeline import TASK, VideoQuestionAnsweringPipeline
 
 __all__ = [
     "FeatureSpec",
@@ -22,6 +24,7 @@ __all__ = [
     "MMFTBertConfig",
     "MMFTBertForMultipleChoice",
     "MMFTBertProcessor",
+    "VideoQuestionAnsweringPipeline",
     "extract",
 ]
 
@@ -37,6 +40,7 @@ for _config, _model, _processor in (
     _model.register_for_auto_class("AutoModel")
     _processor.register_for_auto_class()
 AutoModelForMultipleChoice.register(MMFTBertConfig, MMFTBertForMultipleChoice)
+PIPELINE_REGISTRY.register_pipeline(TASK, VideoQuestionAnsweringPipeline, pt_model=AutoModel)
 
 
 def __getattr__(name: str) -> Any:
