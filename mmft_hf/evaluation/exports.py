@@ -68,4 +68,5 @@ def write_submission(reports: Sequence[Report], folder: Path) -> None:
     meta |= dict.fromkeys(["author", "institution", "description", "paper_link", "code_link"], "")
     if (file := folder / "meta.json").is_file():
         meta |= next(read_json_records(file)).cells
-    write_json(file, meta | {"is_ensemble": len(report.runs) > 1, "with_ts": report.with_time_spans})
+    with_spans = [predictor.processor.use_time_spans for predictor, _ in report.ensemble.members]
+    write_json(file, meta | {"is_ensemble": len(with_spans) > 1, "with_ts": any(with_spans)})

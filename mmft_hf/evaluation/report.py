@@ -66,10 +66,9 @@ class Report:
 
     table: Table
     split: str
-    config: VideoQAConfig
+    ensemble: Ensemble
     questions: Sequence[Question] = field(repr=False)
     predicted: Answers = field(repr=False)
-    with_time_spans: bool
     coverage: float = 1.0
     runs: list[str] = field(default_factory=list)
     subset: bool = False
@@ -79,6 +78,10 @@ class Report:
     comparison: Rival | None = None
     breakdowns: dict[str, dict[str, Score]] = field(default_factory=dict)
     paper: dict[str, Any] | None = None
+
+    @property
+    def config(self) -> VideoQAConfig:
+        return self.ensemble.config
 
     @property
     def metric(self) -> str:
@@ -207,8 +210,7 @@ def _report(
 ) -> Report:
     """`train` is the no-video control's questions, or why there are none, or None for no controls at all."""
     config = ensemble.config
-    with_time_spans = any(inputs.use_time_spans for _, inputs in ensemble.members)
-    report = Report(table, split, config, questions, ensemble.answer(questions, progress="Answering"), with_time_spans)
+    report = Report(table, split, ensemble, questions, ensemble.answer(questions, progress="Answering"))
     rows = [row for row, question in enumerate(questions) if question.answer is not None]
     if not rows:
         report.controls = dict.fromkeys(["no_video", "swapped"], Rival("the split has no answers"))

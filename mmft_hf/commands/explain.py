@@ -1,0 +1,52 @@
+"""`mmft-hf explain`."""
+
+import argparse
+import logging
+from pathlib import Path
+
+from mmft_hf.commands.evaluate import add_scoring_arguments, gathering_options
+from mmft_hf.commands.options import open_table
+from mmft_hf.evaluation.page import render_page, telling_questions
+from mmft_hf.evaluation.records import read_metrics
+from mmft_hf.evaluation.report import evaluate_runs
+from mmft_hf.evaluation.subsets import default_split, labelled, read_ids, with_ids
+from mmft_hf.files import write_text
+from mmft_hf.processes import join_processes
+
+logger = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="a folder or a Hub id")
+    add_scoring_arguments(parser)
+    page = parser.add_argument_group("page")
+    page.add_argument("--out", type=Path, default=Path("explain.html"), metavar="FILE", help="default: %(default)s")
+    page.add_argument("--show", nargs="+", default=[], metavar="ID", help="questions to show, before any others")
+    page.add_argument("--wrong", type=int, default=8, metavar="N", help="how many mistakes (default: %(default)s)")
+    page.add_argument("--right", type=int, default=4, metavar="N", help="how many right answers (default: %(default)s)")
+
+
+def run(args: argparse.Namespace) -> None:
+    table, processes = open_table(args), join_processes()
+    split = table.resolve_split(args.split or default_split(table))
+    ids = args.ids and read_ids(args.ids)
+    asked = with_ids(table.questions(split), ids, split)
+    chosen = with_ids(asked, args.show, f"listed {split}" if ids else split)
+    if min(args.wrong, args.right) < 0:
+        raise ValueError("--wrong and --right take 0 or more.")
+    if args.out.is_dir():
+        raise ValueError(f"--out takes a file, and {args.out} is a folder.")
+    if not labelled(asked):
+        if not chosen:
+            raise ValueError(f"The {split} split has no answers. Choose another --split, or questions to --show.")
+        ids = args.show  # there is no score for the other questions to count in
+
+    report = evaluate_runs(args.run, table, split, ids=ids, precision=args.precision, **gathering_options(args))
+    [(_, inputs)] = report.ensemble.members
+    if lacking := [question.id for question in chosen if question not in inputs]:
+        raise ValueError(f"Question {lacking[0]} cannot be shown, since its video is missing or unreadable.")
+    if processes.is_main_process:
+        sections = {"Chosen questions": chosen} | telling_questions(report, args.wrong, args.right)
+        title, training = Path(args.run).resolve().name, read_metrics(args.run).get("training", {})
+        write_text(args.out, render_page(title, report, training, sections))
+        logger.info("Wrote %s.", args.out)

@@ -1,0 +1,162 @@
+"""One question's answer and what it rests on, as HTML. `mmft-hf explain` and the web app both show this."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from mmft_hf.evaluation.ensemble import probabilities
+from mmft_hf.evaluation.markup import render
+from mmft_hf.inference import Prediction, answer_names, rounded_count
+from mmft_hf.media.frames import VideoLike
+from mmft_hf.media.reader import sample_frames
+from mmft_hf.modeling.base import VideoQAConfig
+from mmft_hf.modeling.processing import VideoQAProcessor
+
+STREAM_NAMES = {"q": "question", "v": "concepts", "s": "subtitles", "img": "frames"}
+
+_MOST_CHOICES, _MOST_OPEN_ANSWERS = 10, 5
+_PLAIN_FRAMES, _FRAME_SIDE = 6, 144
+
+
+@dataclass
+class _Option:
+    """A choice or an answer, with its probability by the model and by each stream, and its fusion attention."""
+
+    letter: str
+    text: str
+    probability: float
+    chosen: bool
+    true: bool
+    streams: list[float]
+    attention: list[list[float]]
+
+
+@dataclass
+class _Shot:
+    """A frame; for GNNM-VQA it stands for a clip, and has the weights of that clip and of its frames."""
+
+    seconds: float | None = None
+    picture: str | None = None
+    weight: float | None = None
+    frame_weights: Sequence[float] = ()
+
+
+def render_evidence(
+    config: VideoQAConfig,
+    processor: VideoQAProcessor,
+    question: str,
+    choices: Sequence[str] | None,
+    inputs: Mapping[str, Any],
+    prediction: Prediction,
+    video: VideoLike | None = None,
+    *,
+    truth: int | str | None = None,
+    caption: str = "",
+    with_style: bool = True,
+) -> str:
+    """A fragment without scripts or links, which takes its text colour from the page around it, light or dark.
+
+    Args:
+        inputs: the processor's keyword arguments, of which `subtitles`, `concepts`, `start` and `end` are read.
+        prediction: from `Predictor.predict(..., evidence=True)`.
+        video: where frames come from. Without it there are none.
+        truth: the right choice's index, the right answer or the right count, if it is known.
+        caption: a line above the question.
+        with_style: false on a page that includes `evidence.css.jinja` itself.
+    """
+    options = [] if config.task == "count" else _options(config, choices or [], prediction, truth)
+    count = rounded_count(config, prediction.logits[0]) if config.task == "count" else None
+    right = count == truth if config.task == "count" else any(option.chosen and option.true for option in options)
+    shots, why_no_frames = _shots(processor, inputs, prediction, video)
+    words = {
+        name: processor.context(dict(inputs), name)
+        for name in ("subtitles", "concepts")
+        if name in processor.video_inputs
+    }
+    return render(
+        "evidence.html",
+        question=question,
+        caption=caption,
+        options=options,
+        count=count,
+        unrounded=float(prediction.logits[0]),
+        truth=truth,
+        right=right,
+        streams={name: stream_name(name) for name in prediction.stream_logits},
+        shots=shots,
+        why_no_frames=why_no_frames,
+        words=words,
+        with_style=with_style,
+    )
+
+
+def stream_name(stream: str) -> str:
+    """What a stream reads, in words. A single BERT's stream is named by several letters."""
+    return STREAM_NAMES.get(stream) or " and ".join(STREAM_NAMES[letter] for letter in stream)
+
+
+def _options(
+    config: VideoQAConfig, choices: Sequence[str], prediction: Prediction, truth: int | str | None
+) -> list[_Option]:
+    """The choices in their order, or the likeliest answers; and the true one in any case."""
+    names, joint = answer_names(config, choices), probabilities(prediction.logits)
+    streams = [probabilities(logits) for logits in prediction.stream_logits.values()]
+    attention = prediction.evidence.get("fusion_attention")
+    true = [index for index, name in enumerate(names) if truth == (index if choices else name)]
+    ranked = np.argsort(-prediction.logits, kind="stable").tolist()
+    shown = list(dict.fromkeys(ranked[: _MOST_CHOICES if choices else _MOST_OPEN_ANSWERS] + true))
+    return [
+        _Option(
+            letter=(chr(ord("A") + index) if len(choices) <= 26 else str(index + 1)) if choices else "",
+            text=names[index],
+            probability=float(joint[index]),
+            chosen=index == ranked[0],
+            true=index in true,
+            streams=[float(stream[index]) for stream in streams],
+            attention=[] if attention is None else attention[index].tolist(),
+        )
+        for index in (sorted(shown) if choices else shown)
+    ]
+
+
+def _shots(
+    processor: VideoQAProcessor, inputs: Mapping[str, Any], prediction: Prediction, video: VideoLike | None
+) -> tuple[list[_Shot], str | None]:
+    """A frame for each of GNNM-VQA's clips, or else a few across the span; and why not, if the video is unreadable."""
+    spec = processor.feature_spec
+    shots: list[_Shot] = []
+    count, places = _PLAIN_FRAMES, list(range(_PLAIN_FRAMES))
+    if "clip_weights" in prediction.evidence:
+        clips, frames = (prediction.evidence[name] for name in ("clip_weights", "frame_weights"))
+        chosen = int(prediction.logits.argmax()) if len(clips) > 1 else 0
+        pairs = zip(clips[chosen].tolist(), frames[chosen].tolist(), strict=True)
+        shots = [_Shot(weight=weight, frame_weights=within) for weight, within in pairs]
+        if spec.sampling == "uniform":  # the very frame that weighs most in each clip
+            count = frames[chosen].size
+            places = (np.arange(len(shots)) * frames.shape[-1] + frames[chosen].argmax(axis=-1)).tolist()
+        else:  # the clips' centres divide the span evenly
+            count = 8 * (len(shots) + 1)
+            places = list(range(8, count, 8))
+    if video is None:
+        return shots, None
+
+    start, end = (inputs.get(name) if processor.use_time_spans else None for name in ("start", "end"))
+    try:
+        sampled = sample_frames(video, count, start, end, _FRAME_SIDE, spec.folder_frame_rate)
+    except (ValueError, OSError):  # its message holds a path, and a page gets passed on
+        return shots, "The video could not be read, so there are no frames."
+    shots = shots or [_Shot() for _ in places]
+    for shot, place in zip(shots, places, strict=True):
+        shot.seconds, shot.picture = sampled[place][0], _as_data_url(sampled[place][1])
+    return shots, None
+
+
+def _as_data_url(image: Image.Image) -> str:
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=80)
+    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
