@@ -82,9 +82,10 @@ class VideoFile(Frames):
         if not len(self._packet_of):
             raise UnreadableVideo("its video stream is empty")
         stamps = self._stamps[self._packet_of]
-        if stamps[0] == _UNKNOWN or not (np.diff(stamps) > 0).all():
+        if stamps[0] == _UNKNOWN or (len(stamps) > 1 and stamps[0] == stamps[-1]):
             indexed, self.times = False, np.arange(len(stamps)) * step
         else:
+            indexed &= bool(np.diff(stamps).all())
             self.times = stamps * tick - origin
             step = lengths[self._packet_of[-1]] * tick or (np.median(np.diff(self.times)) if len(stamps) > 1 else step)
         self.duration = float(self.times[-1] + step)

@@ -1,9 +1,11 @@
 """Videos as timed sequences of upright RGB frames, and the two kinds that need no decoder."""
 
+import hashlib
 import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -63,7 +65,9 @@ class Frames(ABC):
 class Stills(Frames):
     """Image files or decoded frames, at a constant rate."""
 
-    def __init__(self, frames: Sequence[Any] | np.ndarray, rate: float) -> None:
+    def __init__(self, frames: Any, rate: float) -> None:
+        if not hasattr(frames, "__len__"):
+            raise UnreadableVideo(f"it is a {type(frames).__name__}, not a path or a sequence of frames")
         if not 0 < len(frames) <= MAX_FRAMES:
             raise UnreadableVideo(f"it has {len(frames):,} frames, where 1 to {MAX_FRAMES:,} can be read")
         self.frames = frames
@@ -72,8 +76,18 @@ class Stills(Frames):
 
     def _pictures(self, indices: list[int]) -> Iterator[Callable[[Size], np.ndarray]]:
         for index in indices:
-            image = as_image(self.frames[index])
-            yield lambda size: np.asarray(image.resize(size.of(*image.size), Image.Resampling.BICUBIC))  # noqa: B023
+            yield partial(_resized, as_image(self.frames[index]))
+
+    def content_hash(self) -> bytes:
+        content = hashlib.sha256()
+        for frame in self.frames:
+            image = as_image(frame)
+            content.update(f"{image.size}".encode() + image.tobytes())
+        return content.digest()
+
+
+def _resized(image: Image.Image, size: Size) -> np.ndarray:
+    return np.asarray(image.resize(size.of(*image.size), Image.Resampling.BICUBIC))
 
 
 def as_image(frame: Any) -> Image.Image:
@@ -116,9 +130,7 @@ def as_path(video: VideoLike) -> Path | None:
 def open_frames(video: VideoLike, stills_rate: float) -> Frames:
     path = as_path(video)
     if path is None:
-        if not hasattr(video, "__len__"):
-            raise UnreadableVideo(f"it is a {type(video).__name__}, not a path or a sequence of frames")
-        return Stills(video, stills_rate)  # type: ignore[arg-type]
+        return Stills(video, stills_rate)
     if path.is_dir():
         return Stills(frame_files(path), stills_rate)
     from .decoding import VideoFile  # nothing else here needs PyAV

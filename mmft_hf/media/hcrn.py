@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from ..modeling.feature_spec import FeatureSpec
 from ..modeling.formats import VideoInput
@@ -16,6 +15,7 @@ from .frames import UnreadableVideo
 from .provenance import FEATURES, RESNEXT, settings_of
 from .sampling import WHOLE
 from .store import IMPORTED, Shelf, Store
+from .work import progress_bar
 
 if TYPE_CHECKING:
     from ..datasets_scripts.table import Table
@@ -78,8 +78,9 @@ def _rows(
 def _copy(rows: list[tuple[int, str]], features: Any, shelf: Shelf, name: str) -> set[str]:
     """Return the videos that have features. HCRN stores zeros for a video that it could not read."""
     good: set[str] = set()
-    with shelf.writing() as writer:
-        for row, video_id in tqdm(rows, name, unit="video", disable=not logger.isEnabledFor(logging.INFO)):
+    with shelf.writing() as writer, progress_bar(f"Importing {name}", len(rows)) as progress:
+        for row, video_id in rows:
+            progress.update()
             if video_id in good:
                 continue
             with np.errstate(over="ignore"):

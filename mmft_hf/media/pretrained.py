@@ -46,7 +46,8 @@ class Checkpoint:
         return cached_file(self.name, name, _raise_exceptions_for_missing_entries=False, **self.hub_arguments)
 
     def config(self) -> Any:
-        return AutoConfig.from_pretrained(self.name, trust_remote_code=False, **self.hub_arguments)
+        with quietly():
+            return AutoConfig.from_pretrained(self.name, trust_remote_code=False, **self.hub_arguments)
 
     def preprocessing(self) -> dict[str, Any]:
         file = self.file("preprocessor_config.json") or self.file("video_preprocessor_config.json")

@@ -1,6 +1,5 @@
 """One video at a time, for answering and for showing."""
 
-import hashlib
 import os
 import threading
 from collections import OrderedDict
@@ -14,7 +13,7 @@ from PIL import Image
 from ..modeling.feature_spec import FeatureSpec
 from ..modeling.formats import Cue, VideoInput
 from . import sampling
-from .frames import Size, UnreadableVideo, VideoLike, as_image, as_path, open_frames
+from .frames import Size, Stills, UnreadableVideo, VideoLike, as_path, open_frames
 from .provenance import FEATURES, RESNEXT, digest, fingerprint, model_of, settings_of
 from .store import Value
 from .subtitles import SUFFIXES, find_subtitles, read_subtitles
@@ -104,10 +103,11 @@ def _refuse_substitutes(spec: FeatureSpec, needs: list[VideoInput]) -> None:
 
 def _given_subtitles(subtitles: str | os.PathLike[str] | Sequence[Cue]) -> str | Sequence[Cue] | Value:
     """Cues and text as they are. A string is a file if it is one line that ends as subtitle files do."""
-    names_file = isinstance(subtitles, str) and "\n" not in subtitles and subtitles.lower().endswith(SUFFIXES)
-    if not (isinstance(subtitles, os.PathLike) or names_file):
+    if isinstance(subtitles, str) and "\n" not in subtitles and subtitles.lower().endswith(SUFFIXES):
+        subtitles = Path(subtitles)
+    if not isinstance(subtitles, os.PathLike):
         return subtitles
-    file = Path(subtitles).expanduser()  # type: ignore[arg-type]
+    file = Path(subtitles).expanduser()
     if not file.is_file():
         raise FileNotFoundError(f"{file}: there is no such subtitle file.")
     cues = _cache.get(key := ("subtitle file", _identity(file)))
@@ -119,12 +119,7 @@ def _identity(video: VideoLike) -> Hashable:
     if path := as_path(video):
         status = path.stat()
         return str(path.absolute()), status.st_ino, status.st_ctime_ns, fingerprint(path)
-    content = hashlib.sha256()
-    for frame in open_frames(video, 1).frames:  # type: ignore[attr-defined]
-        pixels = np.ascontiguousarray(as_image(frame))
-        content.update(f"{pixels.shape}".encode())
-        content.update(pixels.data)
-    return content.digest()
+    return Stills(video, rate=1).content_hash()
 
 
 def _made(

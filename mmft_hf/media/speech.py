@@ -25,7 +25,8 @@ def _loudness(samples: np.ndarray) -> np.ndarray:
 
 
 def _windows(sound: Iterable[tuple[float, np.ndarray]]) -> Iterator[tuple[float, np.ndarray]]:
-    start, runs, length = 0.0, [], 0
+    runs: list[np.ndarray] = []
+    start, length = 0.0, 0
     for time, run in sound:
         if not runs or abs(time - start - length / SAMPLE_RATE) > 1:  # the first run, or one after a gap
             if runs:
@@ -84,7 +85,7 @@ class Transcriber:
             )
         cues: list[Cue] = []
         for first, last, words in self._segments(tokens[0].tolist(), seconds):
-            text = self.tokenizer.decode(words, skip_special_tokens=True).strip()
+            text = self.tokenizer.decode(words, skip_special_tokens=True, clean_up_tokenization_spaces=False).strip()
             looping = len(text.encode()) > _REPETITIVE * len(zlib.compress(text.encode()))
             if (
                 first < seconds
@@ -93,7 +94,7 @@ class Transcriber:
                 and not (cues and cues[-1]["text"] == text)
             ):
                 cues.append(
-                    Cue(start=round(max(0, start + first), 2), end=round(start + min(last, seconds), 2), text=text)
+                    Cue(start=round(max(0.0, start + first), 2), end=round(start + min(last, seconds), 2), text=text)
                 )
         return cues
 

@@ -41,7 +41,8 @@ class Job(NamedTuple):
 def _process_group() -> Any:
     """Accelerate's state if this process is one of several, else None."""
     torch = sys.modules.get("torch")
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1 and not (torch and torch.distributed.is_initialized()):
+    running = torch and torch.distributed.is_available() and torch.distributed.is_initialized()
+    if not running and int(os.environ.get("WORLD_SIZE", 1)) == 1:
         return None
     from accelerate import PartialState
 
@@ -50,40 +51,43 @@ def _process_group() -> Any:
     return PartialState(cpu=default_device().type == "cpu")
 
 
+def progress_bar(description: str, videos: int, hidden: bool = False) -> tqdm:
+    """Shown if this package's progress messages are; seldom, when it goes to a log file."""
+    hidden = hidden or not logger.isEnabledFor(logging.INFO)
+    return tqdm(
+        desc=description, total=videos, unit="video", disable=hidden, mininterval=0.5 if sys.stderr.isatty() else 20
+    )
+
+
 def fill_shelves(
     shelves: Mapping[VideoInput, Shelf], jobs: list[Job], spec: FeatureSpec, motion_weights: str | Path | None
 ) -> None:
     """Do the jobs, each process an equal number, and store every result or failure as soon as it is known."""
-    rank, size = 0, 1
+    rank, size, meet = 0, 1, lambda: None
     if group := _process_group():
         from accelerate.utils import broadcast_object_list
 
-        rank, size = group.process_index, group.num_processes
-        group.wait_for_everyone()  # nobody writes while another still reads the store's labels
+        rank, size, meet = group.process_index, group.num_processes, group.wait_for_everyone
+        meet()  # nobody writes while another still reads the store
         jobs = broadcast_object_list([jobs])[0]
-    if jobs:
-        from .extraction import Extractor  # the models' code is slow to import
+    if not jobs:
+        return
+    from .extraction import Extractor  # the models' code is slow to import
 
-        names = [name for name in shelves if any(item[0] == name for job in jobs for item in job.items)]
-        logger.info(
-            "Extracting %s from %s videos into %s", ", ".join(names), f"{len(jobs):,}", shelves[names[0]].folder.parent
-        )
-        extractor = Extractor(spec, names, motion_weights)
-        with ExitStack() as stack:
-            writers = {name: stack.enter_context(shelves[name].writing()) for name in names}
-            hidden = rank > 0 or not logger.isEnabledFor(logging.INFO)
-            progress = stack.enter_context(tqdm(total=len(jobs), unit="video", disable=hidden, mininterval=1))
-            for first in range(0, len(jobs), _VIDEOS_PER_ROUND * size):
-                batch = jobs[first : first + _VIDEOS_PER_ROUND * size]
-                pieces = [piece for job in batch[rank::size] for piece in job.pieces(spec)]
-                outcomes = extractor.run([(piece.path, piece.items) for piece in pieces])
-                for done, (piece, results) in enumerate(zip(pieces, outcomes, strict=True), 1):
-                    for (name, span), value in results.items():
-                        writers[name].add(piece.video_id, span, piece.source, value)
-                    progress.update(first + len(batch) * done // len(pieces) - progress.n)
-                if group:
-                    group.wait_for_everyone()
-        if group:
-            group.wait_for_everyone()
-        for shelf in shelves.values():
-            shelf.refresh()
+    names = [name for name in shelves if any(item[0] == name for job in jobs for item in job.items)]
+    extractor = Extractor(spec, names, motion_weights)
+    with ExitStack() as stack:
+        writers = {name: stack.enter_context(shelves[name].writing()) for name in names}
+        progress = stack.enter_context(progress_bar(f"Extracting {', '.join(names)}", len(jobs), hidden=rank > 0))
+        for first in range(0, len(jobs), _VIDEOS_PER_ROUND * size):
+            batch = jobs[first : first + _VIDEOS_PER_ROUND * size]
+            pieces = [piece for job in batch[rank::size] for piece in job.pieces(spec)]
+            outcomes = extractor.run([(piece.path, piece.items) for piece in pieces])
+            for done, (piece, results) in enumerate(zip(pieces, outcomes, strict=True), 1):
+                for (name, span), value in results.items():
+                    writers[name].add(piece.video_id, span, piece.source, value)
+                progress.update(first + len(batch) * done // len(pieces) - progress.n)
+            meet()
+    meet()
+    for shelf in shelves.values():
+        shelf.refresh()

@@ -5,6 +5,7 @@ from typing import Literal
 
 from .formats import VideoInput
 
+_MAX_SAMPLED_PIXELS = 2**28
 _RANGES = {
     "num_clips": (1, 64),
     "frames_per_clip": (1, 64),
@@ -60,3 +61,5 @@ class FeatureSpec:
             if not isinstance(value, (int, type(low))) or not low <= value <= high:
                 kind = "a whole number" if isinstance(low, int) else "a number"
                 raise ValueError(f"{name} must be {kind} from {low:g} to {high:g}, not {value!r}.")
+        if self.num_clips * self.frames_per_clip * self.image_size**2 > _MAX_SAMPLED_PIXELS:
+            raise ValueError(f"The sampled frames may hold {_MAX_SAMPLED_PIXELS:,} pixels. Take fewer or smaller ones.")

@@ -1,0 +1,161 @@
+import json
+import pickle
+import shutil
+import subprocess
+from dataclasses import replace
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+import torch
+import transformers as hf
+from media_samples import make_table, numbered, processor_for, write_video
+
+from mmft_hf.datasets_scripts.prepare import prepare
+from mmft_hf.datasets_scripts.table import Table
+from mmft_hf.media.concepts import colour_of
+from mmft_hf.media.decoding import read_sound
+from mmft_hf.media.inputs import available_inputs, gather_inputs
+from mmft_hf.media.reader import extract
+from mmft_hf.media.speech import SAMPLE_RATE, audible_windows
+from mmft_hf.modeling.feature_spec import FeatureSpec
+
+SRT = "1\n00:00:01,000 --> 00:00:02,000\n<i>{}</i>\n"
+LISTENER = processor_for(FeatureSpec(speech_model="openai/whisper-tiny"), ["subtitles"])
+
+
+def cue(text):
+    return {"start": 1.0, "end": 2.0, "text": text}
+
+
+def test_given_subtitles_win_over_a_file_beside_the_video(tmp_path):
+    video = write_video(tmp_path / "a.mp4", numbered(5))
+    assert extract(video, LISTENER) == {"subtitles": []}
+    for text in ("Beside.", "Beside, and edited."):
+        (tmp_path / "a.srt").write_text(SRT.format(text))
+        assert extract(video, LISTENER) == {"subtitles": [cue(text)]}
+    (tmp_path / "b.srt").write_text(SRT.format("Named."))
+    assert extract(video, LISTENER, subtitles=str(tmp_path / "b.srt")) == {"subtitles": [cue("Named.")]}
+    for given in ("Plain text.", "", [cue("A cue.")]):
+        assert extract(video, LISTENER, subtitles=given) == {"subtitles": given}
+    with pytest.raises(FileNotFoundError, match=r"typo\.srt"):
+        extract(video, LISTENER, subtitles="typo.srt")
+    with pytest.raises(ValueError, match="no subtitles came with them"):
+        extract(numbered(5), LISTENER)
+
+
+def test_the_english_track_inside_a_video(tmp_path):
+    write_video(tmp_path / "silent.mkv", numbered(30))
+    (tmp_path / "track.srt").write_text(SRT.format("Template."))
+    with (
+        av.open(tmp_path / "silent.mkv") as source,
+        av.open(tmp_path / "track.srt") as template,
+        av.open(tmp_path / "a.mkv", "w") as container,
+    ):
+        video = container.add_stream_from_template(source.streams[0])
+        packets = [(packet, video) for packet in source.demux() if packet.size]
+        for language, text in {"deu": "Hallo.", "eng": "<i>Hello</i>\nthere."}.items():
+            track = container.add_stream_from_template(template.streams[0])
+            track.metadata["language"] = language
+            packet = av.Packet(text.encode())
+            packet.time_base, packet.pts, packet.dts, packet.duration = Fraction(1, 1000), 1000, 1000, 1000
+            packets.append((packet, track))
+        for packet, stream in packets:
+            packet.stream = stream
+            container.mux(packet)
+    assert extract(tmp_path / "a.mkv", LISTENER) == {"subtitles": [cue("Hello there.")]}
+
+
+def test_windows_keep_every_audible_sample_at_its_time():
+    rng = np.random.default_rng(0)
+    for _ in range(5):
+        sound = rng.normal(0, 0.1, rng.integers(1, 100) * SAMPLE_RATE).astype(np.float32)
+        cuts = np.unique([0, *rng.integers(0, len(sound), 9)])
+        runs = zip(7 + cuts / SAMPLE_RATE, np.split(sound, cuts[1:]), strict=True)
+        starts, windows = zip(*audible_windows(runs), strict=True)
+        assert np.array_equal(np.concatenate(windows), sound) and max(map(len, windows)) <= 30 * SAMPLE_RATE
+        np.testing.assert_allclose(starts, 7 + np.cumsum([0, *map(len, windows[:-1])]) / SAMPLE_RATE)
+    assert not list(audible_windows([(0.0, np.zeros(90 * SAMPLE_RATE, np.float32))]))
+
+
+@pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng")
+def test_speech_becomes_timed_subtitles_in_the_store(tmp_path, extracted):
+    subprocess.run(["espeak-ng", "-s", "140", "-w", tmp_path / "say.wav", "The key is under the table."], check=True)
+    speech = np.concatenate([run for _, run in read_sound(tmp_path / "say.wav", SAMPLE_RATE)])
+    write_video(tmp_path / "a.mp4", numbered(5), sound=np.concatenate([np.zeros(33 * SAMPLE_RATE), speech]))
+    table, questions = make_table(tmp_path, ["a.mp4"])
+    for _ in range(2):
+        inputs = gather_inputs(table, questions, LISTENER.feature_spec, ["subtitles"])
+        (said,) = inputs[questions[0]]["subtitles"]
+        assert "under the table" in said["text"].lower() and 32 < said["start"] < 34 < said["end"] < 36
+    assert len(extracted) == 1 and len(inputs.spec.revisions["openai/whisper-tiny"]) == 40
+
+
+@pytest.mark.parametrize("kind", ["silence", "noise", "tone"])
+def test_no_words_are_invented(tmp_path, kind):
+    times = np.arange(4 * SAMPLE_RATE) / SAMPLE_RATE
+    sounds = {
+        "silence": 0 * times,
+        "noise": np.random.default_rng(0).normal(size=len(times)),
+        "tone": np.sin(2764 * times),
+    }
+    assert extract(write_video(tmp_path / "a.mp4", numbered(5), sound=sounds[kind] / 5), LISTENER) == {"subtitles": []}
+
+
+def test_colours():
+    examples = {
+        "red": (220, 20, 30), "orange": (255, 140, 0), "yellow": (240, 220, 40), "green": (30, 150, 50),
+        "blue": (30, 60, 220), "purple": (130, 40, 170), "pink": (255, 170, 190), "brown": (120, 70, 25),
+        "black": (15, 15, 20), "gray": (128, 128, 128), "white": (245, 245, 240),
+    }  # fmt: skip
+    assert [colour_of(np.full((3, 3, 3), rgb, np.uint8)) for rgb in examples.values()] == list(examples)
+
+
+@pytest.fixture
+def sees_balls(tmp_path):
+    """A spec whose detector finds a ball in the middle of every frame."""
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = hf.YolosConfig(**sizes, image_size=[32, 32], num_detection_tokens=3, id2label={0: "N/A", 1: "Ball"})
+    model = hf.YolosForObjectDetection(config)
+    model.class_labels_classifier.layers[-1].bias.data = torch.tensor([0.0, 9.0, 0.0])
+    model.save_pretrained(tmp_path / "detector")
+    return FeatureSpec(detector=str(tmp_path / "detector"), detector_size=32)
+
+
+def test_concepts_are_unique_coloured_and_timed(tmp_path, sees_balls):
+    frames = np.zeros((20, 32, 32, 3), np.uint8)
+    frames[:10, 8:24, 8:24, 0] = frames[10:, 8:24, 8:24, 2] = 255
+    video = write_video(tmp_path / "a.mp4", frames)
+    expected = [{"start": 0, "end": 1, "text": "red ball"}, {"start": 1, "end": 2, "text": "blue ball"}]
+    assert extract(video, processor_for(sees_balls, ["concepts"])) == {"concepts": expected}
+    table, questions = make_table(tmp_path, ["a.mp4"])
+    assert gather_inputs(table, questions, sees_balls, ["concepts"])[questions[0]] == {"concepts": expected}
+    assert len(extract(video, processor_for(replace(sees_balls, max_concept_frames=1), ["concepts"]))["concepts"]) == 1
+    with pytest.raises(ValueError, match="trained on concepts inputs that came with its data"):
+        gather_inputs(table, questions, replace(sees_balls, imported=["concepts"]), ["concepts"])
+
+
+def test_a_tables_own_words(tmp_path):
+    (tmp_path / "raw/tvqa_subtitles").mkdir(parents=True)
+    row = {f"a{index}": "yes" for index in range(5)} | {"q": "Who?", "answer_idx": 0, "ts": "1-2", "vid_name": "clip"}
+    rows = (json.dumps(row | {"qid": qid, "show_name": "Show"}) for qid in range(2))
+    (tmp_path / "raw/tvqa_train.jsonl").write_text("\n".join(rows))
+    (tmp_path / "raw/tvqa_subtitles/clip.srt").write_text(SRT.format("Hello."))
+    (tmp_path / "raw/det_visual_concepts_hq.pickle").write_bytes(pickle.dumps({"clip": ["red hat"]}, protocol=2))
+    table = Table.open(prepare("tvqa", tmp_path / "raw", tmp_path / "table"))
+    first, second = questions = table.questions("train")
+
+    assert available_inputs(table) == {"subtitles", "concepts"}
+    inputs = gather_inputs(table, questions, FeatureSpec(), ["subtitles", "concepts"])
+    assert inputs.spec == FeatureSpec(imported=["concepts"]) and not table.default_store.exists()
+    assert inputs[first]["subtitles"] == [cue("Hello.")] and inputs[first]["concepts"] is inputs[second]["concepts"]
+    trained_on_detections = FeatureSpec(revisions={FeatureSpec.detector: "abc"})
+    with pytest.raises(ValueError, match="clip: no video file to make its concepts from"):
+        gather_inputs(table, questions, trained_on_detections, ["concepts"])
+
+
+def test_detr_on_a_real_video(real_data):
+    video = real_data / "msvd-qa/YouTubeClips/04Gt01vatkk_248_265.avi"
+    spec = FeatureSpec(detector_size=240, max_concept_frames=1)
+    assert "person" in extract(video, processor_for(spec, ["concepts"]))["concepts"][0]["text"]
