@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
-from tiny import make_encoder, make_tvqa_table
+from tiny import make_backbone, make_encoder, make_tvqa_table
 
 
 @pytest.fixture(scope="session")
@@ -24,3 +24,9 @@ def tiny_encoder(tmp_path_factory):
 def tvqa_table(tmp_path_factory):
     """A prepared TVQA release in which the subtitles or the concepts name each answer."""
     return make_tvqa_table(tmp_path_factory.mktemp("tvqa"))
+
+
+@pytest.fixture(scope="session")
+def tiny_backbone(tmp_path_factory):
+    """A folder with a one-layer image model of random weights."""
+    return make_backbone(tmp_path_factory.mktemp("backbone"))

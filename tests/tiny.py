@@ -5,6 +5,7 @@ import pickle
 import random
 
 import torch
+from PIL import Image
 from transformers import AutoConfig, AutoModel, BertTokenizer
 
 from mmft_hf.cli import main
@@ -52,6 +53,31 @@ def make_tvqa_table(folder, sizes=(("train", 45), ("val", 13), ("test_public", 5
     if with_concepts:
         (raw / "det_visual_concepts_hq.pickle").write_bytes(pickle.dumps(concepts, protocol=2))
     run("prepare", "tvqa", raw, "--out", folder / "table")
+    return folder / "table"
+
+
+def make_backbone(folder):
+    torch.manual_seed(0)
+    config = AutoConfig.for_model("dinov2", hidden_size=16, num_hidden_layers=1, num_attention_heads=2, patch_size=8)
+    AutoModel.from_config(config).save_pretrained(folder)
+    (folder / "preprocessor_config.json").write_text(json.dumps({"image_mean": [0.5] * 3, "image_std": [0.5] * 3}))
+    return folder
+
+
+def make_frames_table(folder, colours, task="open_ended", question="What colour"):
+    """Videos, as folders of frames, that each show one colour; the answer is its name or its place in `colours`."""
+    rows = []
+    for number, split in enumerate(["train"] * 9 + ["validation"] * 3 + ["test"] * 3):
+        colour = colours[number % len(colours)]
+        (folder / f"clip{number}").mkdir(parents=True)
+        for frame in range(4):
+            Image.new("RGB", (16, 16), colour).save(folder / f"clip{number}" / f"{frame}.png")
+        for ending in ("is it?", "is shown?", "is there?"):
+            row = {"video": f"clip{number}", "question": f"{question} {ending}", "split": split}
+            row["answer"] = colours.index(colour) if task == "count" else colour
+            rows.append(row | {"choices": colours} if task == "multiple_choice" else row)
+    (folder / "questions.json").write_text(json.dumps(rows))
+    run("prepare", "custom", folder / "questions.json", "--out", folder / "table", "--task", task)
     return folder / "table"
 
 

@@ -1,0 +1,108 @@
+"""The packed encoder against stock `transformers` models."""
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tiny import encoder_config, make_encoder
+from transformers import AutoModel
+
+from mmft_hf.modeling import text_encoder
+from mmft_hf.modeling.layers import dropout, linear
+from mmft_hf.modeling.packing import BlockPacking, JaggedPacking
+from mmft_hf.modeling.text_encoder import TextEncoder, load_encoder_config
+
+CPU = torch.device("cpu")
+DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
+PLAIN = [[0, 7], [0, 1], [0, 150], [0, 23], [0, 2]]
+SHARED = [[11, 3, 5, 2], [140, 4, 4], [1, 1, 9, 2, 2, 6]]
+
+
+def stock_states(model, ids, types, groups):
+    """Each segment as an ordinary padded row, in which an explicit mask hides the segment from its context."""
+    rows, first = [], 0
+    for context, *segments in groups:
+        start = first + context
+        for length in segments:
+            rows.append((context, [*range(first, first + context), *range(start, start + length)]))
+            start += length
+        first = start
+    longest = max(len(tokens) for _, tokens in rows)
+    index = torch.tensor([tokens + [0] * (longest - len(tokens)) for _, tokens in rows])
+    mask = torch.zeros(len(rows), 1, longest, longest, dtype=torch.bool, device=ids.device)
+    for row, (context, tokens) in enumerate(rows):
+        mask[row, :, :, : len(tokens)] = True
+        mask[row, :, :context, context:] = False
+    with_types = {"token_type_ids": types[index]} if hasattr(model.config, "type_vocab_size") else {}
+    states = model(ids[index], attention_mask=mask, **with_types).last_hidden_state
+    return states[range(len(rows)), [context for context, _ in rows]]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("groups", [PLAIN, SHARED], ids=["paper", "shared"])
+@pytest.mark.parametrize("model_type", text_encoder.BERT_FAMILY)
+def test_states_and_gradients_equal_the_stock_model(model_type, groups, device):
+    torch.manual_seed(0)
+    config = encoder_config(model_type, num_hidden_layers=3, initializer_range=0.2)
+    ours, stock = TextEncoder(config).eval().to(device), AutoModel.from_config(config).eval().to(device)
+    stock.load_state_dict(ours.model.state_dict(), strict=False)
+    ids = torch.randint(5, 20, (sum(map(sum, groups)),), device=device)
+    types = torch.randint_like(ids, 2)
+
+    found, expected = ours(ids, groups, types), stock_states(stock, ids, types, groups)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+    direction = torch.randn_like(found) / 10
+    (found * direction).sum().backward()
+    (expected * direction).sum().backward()
+    for name, parameter in ours.model.named_parameters():
+        torch.testing.assert_close(parameter.grad, stock.get_parameter(name).grad, atol=1e-4, rtol=0, msg=name)
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 90), st.lists(st.integers(1, 20), min_size=1, max_size=4)), min_size=1, max_size=4
+    )
+)
+def test_every_attention_kernel_gives_the_same(shapes):
+    groups = [[context, *segments] for context, segments in shapes]
+    block, jagged = BlockPacking(groups, CPU), JaggedPacking(groups, CPU)
+    torch.manual_seed(0)
+    query, key, value = torch.randn(3, sum(map(sum, groups)), 2, 8)
+    for queries in (query, query[block.cls_tokens]):
+        expected = block.attend(queries, key, value, 0.0)
+        torch.testing.assert_close(jagged.attend(queries, key, value, 0.0), expected, atol=1e-5, rtol=0)
+        torch.testing.assert_close(block.attend(queries, key, value, 1e-9), expected, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("model_type", ["modernbert", "deberta-v2", "albert"])
+def test_other_encoders_run_padded_and_ignore_their_neighbours(model_type):
+    special = {"bos_token_id": 2, "eos_token_id": 3, "cls_token_id": 2, "sep_token_id": 3}
+    encoder = TextEncoder(encoder_config(model_type, **special)).eval()
+    ids = torch.randint(5, 20, (12,))
+    alone = [encoder.model(row[None]).last_hidden_state[0, 0] for row in ids.split([3, 9])]
+    torch.testing.assert_close(encoder(ids, [[0, 3], [0, 9]]), torch.stack(alone), atol=1e-4, rtol=0)
+
+
+def test_only_the_layers_that_are_read_get_built(tmp_path):
+    folder = str(make_encoder(tmp_path, num_hidden_layers=6))
+    encoder = TextEncoder(load_encoder_config(folder, -4)).eval()
+    encoder.load_pretrained(folder)
+    ids = torch.randint(5, 20, (9,))
+    expected = AutoModel.from_pretrained(folder)(ids[None], output_hidden_states=True).hidden_states[-4][:, 0]
+    torch.testing.assert_close(encoder(ids, [[0, 9]]), expected, atol=1e-5, rtol=0)
+    assert not [name for name in encoder.state_dict() if "pooler" in name or "layer.3" in name]
+    with pytest.raises(ValueError, match="layers 1 to 6"):
+        load_encoder_config(folder, 7)
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    torch.manual_seed(0)
+    dropped = dropout(torch.ones(1001, 333), 0.1, training=True)
+    assert (dropped == 0).float().mean().item() == pytest.approx(0.1, abs=0.003)
+    assert dropped.mean().item() == pytest.approx(1, abs=0.003)
+
+
+def test_linear_takes_any_strides():
+    states, weight, bias = torch.randn(4, 16, 50).mT, torch.randn(7, 16), torch.randn(7)
+    torch.testing.assert_close(linear(states, weight, bias), states @ weight.T + bias)

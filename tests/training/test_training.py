@@ -1,0 +1,118 @@
+"""`mmft-hf train`, in this process."""
+
+import zipfile
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from tiny import make_frames_table, make_tvqa_table, run
+from transformers import AutoConfig, AutoModel, AutoProcessor
+
+from mmft_hf.files import read_json
+
+
+def train(arguments, folder, *overrides):
+    run("train", *arguments, "--output_dir", folder, *overrides)
+    return load_file(folder / "model.safetensors")
+
+
+def record(folder):
+    return read_json(folder / "metrics.json")["training"]
+
+
+def test_a_run_logs_each_stream_keeps_its_best_and_repeats_from_its_recipe(mmft, tvqa_table, tmp_path):
+    weights = train(mmft, tmp_path / "run", "--num_train_epochs", 4, "--learning_rate", 1e-3)
+    scored = [entry for entry in record(tmp_path / "run")["history"] if "eval_accuracy" in entry]
+    assert len(scored) == 4 and {"eval_accuracy_q", "eval_accuracy_v", "eval_accuracy_s"} < set(scored[0])
+    assert record(tmp_path / "run")["best_step"] == max((it["eval_accuracy"], it["step"]) for it in scored)[1]
+    assert not [path for path in (tmp_path / "run").iterdir() if path.is_dir() or path.suffix == ".bin"]
+    torch.testing.assert_close(
+        train([tmp_path / "run/recipe.yaml", "--dataset", tvqa_table], tmp_path / "again"), weights
+    )
+
+
+def test_the_weights_are_those_of_the_best_epoch(gnnm, tmp_path, monkeypatch):
+    constant = "--lr_scheduler_type", "constant"
+    after_one = train(gnnm, tmp_path / "one", *constant, "--num_train_epochs", 1)
+    scores = iter([torch.tensor(0.9), torch.tensor(0.1)])
+    monkeypatch.setattr("mmft_hf.training.trainer.question_scores", lambda *_: next(scores))
+    torch.testing.assert_close(train(gnnm, tmp_path / "two", *constant), after_one)
+
+
+def test_streams_follow_the_table(mmft, tmp_path, capsys):
+    table = make_tvqa_table(tmp_path, with_concepts=False)
+    with pytest.raises(SystemExit, match="The stream 'v' reads concepts"):
+        train(["mmft-tvqa", *mmft[1:]], tmp_path / "run", "--dataset", table, "--encoder_layer", -1)
+    assert not (tmp_path / "run").exists()
+    train(mmft, tmp_path / "run", "--dataset", table, "--max_steps", 1)
+    assert "Streams: q (question), s (subtitles)." in capsys.readouterr().err
+
+
+def test_frozen_encoders_stay_as_they_were(mmft, tiny_encoder, tmp_path):
+    weights = train(mmft, tmp_path, "--freeze_encoders", "--gradient_checkpointing", "--bf16", "true")
+    name = "encoder.layer.0.output.dense.weight"
+    assert torch.equal(weights[f"encoders.shared.model.{name}"], load_file(tiny_encoder / "model.safetensors")[name])
+
+
+@pytest.mark.parametrize("model", ["mmft", "gnnm"])
+def test_checkpointing_gradients_changes_no_weight(model, request, tmp_path):
+    arguments = [*request.getfixturevalue(model), "--bf16", "true", *["--share_modules"] * (model == "gnnm")]
+    expected = train(arguments, tmp_path / "plain")
+    torch.testing.assert_close(train(arguments, tmp_path / "recomputed", "--gradient_checkpointing"), expected)
+
+
+def test_nothing_is_overwritten_by_accident(gnnm, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(SystemExit, match="not a run's"):
+        train(gnnm, tmp_path, "--overwrite")
+    first = train(gnnm, tmp_path / "run")
+    with pytest.raises(SystemExit, match="holds a finished run"):
+        train(gnnm, tmp_path / "run", "--seed", 1)
+    second = train(gnnm, tmp_path / "run", "--seed", 1, "--overwrite")
+    assert not torch.equal(first["decoder.output.bias"], second["decoder.output.bias"])
+
+
+def test_a_nan_stops_the_run(gnnm, tmp_path):
+    with pytest.raises(SystemExit, match="The loss turned to nan"):
+        train(gnnm, tmp_path, "--learning_rate", 1e30)
+    assert not (tmp_path / "model.safetensors").exists()
+
+
+@pytest.mark.parametrize(("epochs", "use_question"), [(2, False), (3, True)])
+def test_a_run_ends_in_its_last_stage(gnnm, tmp_path, epochs, use_question):
+    train(gnnm, tmp_path, "--first_stage_epochs", 2, "--num_train_epochs", epochs)
+    assert AutoConfig.from_pretrained(tmp_path).use_question == use_question
+
+
+def test_glove_vectors_reach_the_saved_model(gnnm, tmp_path):
+    with zipfile.ZipFile(tmp_path / "glove.zip", "w") as archive:
+        archive.writestr("glove.2d.txt", "colour 9 9\n")
+        archive.writestr("glove.4d.txt", ". . . 0 0 0 0\nother 5 5 5 5\ncolour 1 2 3 4\n")
+    train(gnnm, tmp_path / "run", "--word_vectors", tmp_path / "glove.zip", "--learning_rate", 0)
+    index = AutoProcessor.from_pretrained(tmp_path / "run").tokenizer.convert_tokens_to_ids("colour")
+    assert AutoModel.from_pretrained(tmp_path / "run").get_input_embeddings().weight[index].tolist() == [1, 2, 3, 4]
+
+
+def test_fine_tuning_keeps_old_answers_and_words_and_adds_new_ones(gnnm, tmp_path):
+    old = train(gnnm, tmp_path / "old")
+    table = make_frames_table(tmp_path / "data", ["yellow", "red"], question="Which shade")
+    tuning = ["gnnm-small", "--dataset", table, "--init-from", tmp_path / "old"]
+    new = train(tuning, tmp_path / "new", "--learning_rate", 0, "--max_steps", 1)
+    before, after = (AutoConfig.from_pretrained(tmp_path / name).label2id for name in ("old", "new"))
+    assert set(after) == {"yellow", "red"}
+    assert torch.equal(new["decoder.output.weight"][after["red"]], old["decoder.output.weight"][before["red"]])
+    assert torch.equal(new["text.words.weight"][:-2], old["text.words.weight"])
+    assert torch.equal(new["video.frame_projection.weight"], old["video.frame_projection.weight"])
+    with pytest.raises(SystemExit, match="image_size cannot change"):
+        train(tuning, tmp_path / "other", "--image_size", 32)
+
+
+def test_the_task_comes_from_the_table(gnnm, mmft, tiny_encoder, tmp_path):
+    for task in ("count", "multiple_choice"):
+        table = make_frames_table(tmp_path / task, ["red", "blue"], task)
+        train(gnnm, tmp_path / task / "run", "--dataset", table, "--encoder", tiny_encoder)
+        assert AutoConfig.from_pretrained(tmp_path / task / "run").task == task
+    with pytest.raises(SystemExit, match="The recipe is for count questions"):
+        train(gnnm, tmp_path / "run", "--task", "count")
+    with pytest.raises(SystemExit, match="MMFT-BERT answers multiple choice"):
+        train(mmft, tmp_path / "run", "--dataset", gnnm[2])
