@@ -17,6 +17,7 @@ from mmft_hf.files import write_json, write_text
 from mmft_hf.modeling.base import VideoQAConfig
 from mmft_hf.training.batches import TrainingSet, features_on
 from mmft_hf.training.build import Builder
+from mmft_hf.training.card import write_card
 from mmft_hf.training.checkpoints import Checkpoints
 from mmft_hf.training.recipe import Recipe
 from mmft_hf.training.selection import split_for_training
@@ -111,6 +112,7 @@ def train(
         processor.save_pretrained(output_dir)
         _write_recipe(output_dir, recipe, model.config)
         write_json(output_dir / "metrics.json", {"training": record})
+        write_card(output_dir)
         checkpoints.finish()
         logger.info("Saved the model of step %d in %s.", record["best_step"], output_dir)
     trainer.accelerator.wait_for_everyone()

@@ -1,0 +1,122 @@
+"""A run's model card, rendered from what its folder holds."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import yaml
+from huggingface_hub import EvalResult, ModelCardData
+from transformers import AutoConfig, AutoProcessor
+
+from mmft_hf.datasets_scripts.table import CARD_FILE
+from mmft_hf.evaluation.records import read_metrics
+from mmft_hf.evaluation.wording import CONTROL_NAMES, METRIC_NAMES, figure
+from mmft_hf.files import write_text
+from mmft_hf.media.provenance import DIFFERENCE, RESNEXT, model_of
+from mmft_hf.pipeline import TASK
+from mmft_hf.training.local_paths import is_local, local_models, without_paths
+
+NOTES_MARK = "<!-- Your notes go between this line and the inputs. They are kept when the card is written again. -->"
+
+
+def write_card(run_folder: str | Path) -> None:
+    """Write the run's README.md anew, keeping the notes that its owner added."""
+    write_text(Path(run_folder) / CARD_FILE, render_card(Path(run_folder)))
+
+
+def render_card(run: Path, repo_id: str | None = None, license: str | None = None) -> str:
+    """The card for the repository `repo_id`, or for use inside the folder. It holds no path of this machine."""
+    config = AutoConfig.from_pretrained(run, trust_remote_code=False)
+    processor = AutoProcessor.from_pretrained(run, trust_remote_code=False)
+    spec = processor.feature_spec
+    makers = {name: None if name in spec.imported else model_of(spec, name) for name in processor.video_inputs}
+    recipe = yaml.safe_load((run / "recipe.yaml").read_bytes())
+    recipe, metrics, makers = without_paths([recipe, read_metrics(run), makers], local_models(run))
+    training, evaluations = metrics["training"], metrics.get("evaluations", [])
+    name = repo_id.rpartition("/")[2] if repo_id else run.resolve().name
+
+    parents = [recipe.get("init_from") or recipe.get("encoder"), *makers.values()]
+    parents = [it for it in dict.fromkeys(parents) if it not in (None, DIFFERENCE, RESNEXT) and not is_local(it)]
+    dataset = training["dataset"] | {"hub_id": training.get("dataset_on_hub")}
+    own_data = dataset["name"] == "custom"  # a benchmark's terms may also bind what is trained on it
+    metadata = ModelCardData(
+        license=license or ("apache-2.0" if own_data else "other"),
+        license_name=None if license or own_data else f"{dataset['name']}-terms",
+        library_name="transformers",
+        pipeline_tag="video-text-to-text",
+        tags=["mmft-hf", TASK, config.model_type],
+        base_model=parents or None,
+        base_model_relation="finetune" if parents else None,
+        datasets=[dataset["hub_id"] or dataset["name"]],
+        model_name=name,
+        eval_results=[result for report in evaluations for result in _results(report, dataset)] or None,
+    )
+    return _template().render(
+        metadata=metadata.to_yaml(),
+        name=name,
+        run=repo_id or ".",
+        notes=f"{NOTES_MARK}\n{_notes(run)}".strip(),
+        config=config,
+        processor=processor,
+        spec=spec,
+        makers=makers,
+        local=[it for it in dict.fromkeys(makers.values()) if it and is_local(it)],
+        recipe=yaml.safe_dump(recipe, sort_keys=False, default_flow_style=False),
+        training=training,
+        dataset=dataset,
+        evaluations=evaluations,
+    )
+
+
+def _results(report: dict[str, Any], trained_on: dict[str, Any]) -> list[EvalResult]:
+    """A score and its controls. The count beside the name keeps a part of a benchmark from passing for all of it."""
+    metric, dataset = report["metric"], report["dataset"]
+    values = {METRIC_NAMES[metric]: report[metric]}
+    values |= {
+        f"{METRIC_NAMES[metric]} ({CONTROL_NAMES[it].lower()})": value for it, value in report["controls"].items()
+    }
+    hub_id = dataset["fingerprint"] == trained_on["fingerprint"] and trained_on["hub_id"]
+    return [
+        EvalResult(
+            task_type=TASK,
+            dataset_type=hub_id or dataset["name"],
+            dataset_name=f"{hub_id or dataset['name']} ({report['num_questions']:,} questions)",
+            dataset_config=dataset["config"],
+            dataset_split=report["split"],
+            metric_type=metric,
+            metric_name=name,
+            metric_value=round(value, 4),
+        )
+        for name, value in values.items()
+        if value is not None
+    ]
+
+
+def _notes(run: Path) -> str:
+    earlier = (run / CARD_FILE).read_text(encoding="utf-8") if (run / CARD_FILE).is_file() else ""
+    return earlier.partition(NOTES_MARK)[2].partition("\n## Inputs\n")[0].strip()
+
+
+def _text(value: Any) -> str:
+    """One line that Markdown shows as it is, whatever markup a user's names and answers hold."""
+    return re.sub(
+        r"[^\w ,/'-]|_", lambda mark: "\\" + mark[0] if mark[0].isascii() else mark[0], " ".join(str(value).split())
+    )
+
+
+def _fenced(code: str, language: str) -> str:
+    fence = "`" * max([3, *(len(marks) + 1 for marks in re.findall("`+", code))])
+    return f"{fence}{language}\n{code}{fence}"
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"text": _text, "fenced": _fenced, "figure": figure, "thousands": "{:,}".format}
+    return environment.get_template("card.md.jinja", globals={"metric_names": METRIC_NAMES})
