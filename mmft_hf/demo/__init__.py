@@ -1,0 +1,1 @@
+"""`mmft-hf demo`: sample videos that are drawn on the spot, and a walk through the ordinary commands."""
