@@ -14,6 +14,7 @@ Labelled = Sequence[tuple[Question, Answer]]
 Guesser = Callable[[Question], Answer]
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT_VIDEOS = 0.2, 2000
+_MOST_TRIAL_QUESTIONS = 50_000  # enough to tell the guessers apart
 _WORD = re.compile(r"\w+")
 
 
@@ -23,6 +24,7 @@ def guess_without_video(task: str, train: Labelled, questions: Sequence[Question
     held = set(videos[: min(math.ceil(_HELD_OUT_SHARE * len(videos)), _MOST_HELD_OUT_VIDEOS)])
     held_out, truth = zip(*(pair for pair in train if pair[0].video_id in held), strict=True)
     rest = [pair for pair in train if pair[0].video_id not in held] or train
+    rest = rest[:: math.ceil(len(rest) / _MOST_TRIAL_QUESTIONS)]
     guessers = _GUESSERS[task]
 
     def merit(name: str) -> float:

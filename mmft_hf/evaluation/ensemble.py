@@ -41,8 +41,8 @@ class Ensemble:
         config: the first member's, with the open-ended answers of all.
     """
 
-    def __init__(self, members: Sequence[tuple[Predictor, VideoInputs]]) -> None:
-        self.members = members
+    def __init__(self, members: Sequence[tuple[Predictor, VideoInputs]], progress: bool = True) -> None:
+        self.members, self.progress = members, progress
         configs = [predictor.config for predictor, _ in members]
         self.config = deepcopy(configs[0])
         self._columns: list[list[int]] = []  # where each member's open-ended answers lie among all
@@ -58,13 +58,13 @@ class Ensemble:
         return any(inputs.needs for _, inputs in self.members)
 
     def answer(
-        self, questions: Sequence[Question], watching: Sequence[Question] | None = None, progress: str | None = None
+        self, questions: Sequence[Question], watching: Sequence[Question] | None = None, doing: str = "Answering"
     ) -> Answers:
         """Answer from each question's own video, or from that of `watching`. All running processes must call."""
         result = Answers(streams={name: [] for name in self._streams})
         for first in range(0, len(questions), _QUESTIONS_AT_ONCE):
             part = slice(first, first + _QUESTIONS_AT_ONCE)
-            label = f"{progress} from question {first + 1:,}" if progress and first else progress
+            label = f"{doing} from question {first + 1:,}" if first else doing
             joint, *streams = self._mean_scores(questions[part], watching and watching[part], label)
             result.answers += predicted_answers(self.config, list(joint))
             result.scores += joint.max(axis=1).tolist()
@@ -73,11 +73,12 @@ class Ensemble:
         return result
 
     def _mean_scores(
-        self, questions: Sequence[Question], watching: Sequence[Question] | None, progress: str | None
+        self, questions: Sequence[Question], watching: Sequence[Question] | None, label: str
     ) -> np.ndarray:
         """(1 + streams, questions, answers), with zeros after a question's last choice."""
         width = self.config.num_labels if self._columns else max(len(question.choices) for question in questions)
         total = np.zeros((1 + len(self._streams), len(questions), width or 1))
+        progress = label if self.progress else None
         for member, (predictor, inputs) in enumerate(self.members):
             examples = encode_questions(predictor.processor, questions, inputs, watching)
             columns = np.array(self._columns[member]) if self._columns else None

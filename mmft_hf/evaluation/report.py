@@ -179,9 +179,11 @@ def evaluate_predictor(
     *,
     coverage: float = 1.0,
     chose_checkpoint: bool = False,
+    progress: bool = True,
 ) -> Report:
     """The same report for a loaded model on any questions, which `split` names. `train` fits the no-video control."""
-    report = _report(Ensemble([(predictor, inputs)]), table, split, questions, train or "no training questions")
+    ensemble = Ensemble([(predictor, inputs)], progress)
+    report = _report(ensemble, table, split, questions, train or "there are no training questions")
     report.coverage, report.chose_checkpoint = coverage, chose_checkpoint
     return report
 
@@ -210,7 +212,7 @@ def _report(
 ) -> Report:
     """`train` is the no-video control's questions, or why there are none, or None for no controls at all."""
     config = ensemble.config
-    report = Report(table, split, ensemble, questions, ensemble.answer(questions, progress="Answering"))
+    report = Report(table, split, ensemble, questions, ensemble.answer(questions))
     rows = [row for row, question in enumerate(questions) if question.answer is not None]
     if not rows:
         report.controls = dict.fromkeys(["no_video", "swapped"], Rival("the split has no answers"))
@@ -226,7 +228,7 @@ def _report(
         "stream": {name: marks.mean(marks.of([given[row] for row in rows])) for name, given in streams},
     }
     if rival:
-        report.comparison = marks.against(rival[0], rival[1].answer(scored, progress="Comparing").answers)
+        report.comparison = marks.against(rival[0], rival[1].answer(scored, doing="Comparing").answers)
     if train is None:
         report.controls = dict.fromkeys(["no_video", "swapped"], Rival("it was not asked for"))
         return report
