@@ -70,12 +70,15 @@ class VideoQATrainer(Trainer):
         self.lr_scheduler = build_schedule(optimizer or self.optimizer, self.args, steps_per_epoch, num_training_steps)
         return self.lr_scheduler
 
+    def predictor(self) -> Predictor:
+        """The model as it is now, in the precision that it trains in."""
+        dtype = torch.bfloat16 if self.args.bf16 else torch.float16 if self.args.fp16 else torch.float32
+        return Predictor(self.model, self.train_dataset.processor, dtype)
+
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
         """Log the score on the selection questions, and each stream's."""
         config = self.model.config
-        dtype = torch.bfloat16 if self.args.bf16 else torch.float16 if self.args.fp16 else torch.float32
-        predictor = Predictor(self.model, self.train_dataset.processor, dtype)
-        predictions = predictor.predict(
+        predictions = self.predictor().predict(
             self.eval_dataset, progress=None if self.args.disable_tqdm else "Scoring", shard=True
         )
         logits = {"": [prediction.logits for prediction in predictions]}
