@@ -3,6 +3,7 @@
 import argparse
 import json
 import logging
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +62,10 @@ def run(args: argparse.Namespace) -> None:
     if not processes.is_main_process:
         return
 
-    print(json.dumps(report.to_dict(), indent=2) if args.json else as_text(report))
+    text, encoding = json.dumps(report.to_dict(), indent=2) if args.json else as_text(report), sys.stdout.encoding
+    print(
+        text.encode(encoding, "replace").decode(encoding) if encoding else text
+    )  # a group's name may be in any script
     if args.predictions:
         write_predictions(report, args.predictions)
         logger.info("Wrote %s answers to %s.", f"{len(report.questions):,}", args.predictions)

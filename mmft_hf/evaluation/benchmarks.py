@@ -34,7 +34,7 @@ def server_files(table: Table) -> dict[str, str]:
 def paper_figure(table: Table, split: str, predictors: Sequence[Predictor]) -> dict[str, Any] | None:
     """The `value` in the `row` of the model's paper that comes nearest these runs, and any `by_type`."""
     first = predictors[0]
-    facts = vars(first.processor) | vars(first.config) | {"ensemble": len(predictors) > 1}
+    facts: dict[str, Any] = vars(first.processor) | vars(first.config) | {"ensemble": len(predictors) > 1}
 
     def holds(name: str, wanted: Any) -> bool:
         return set(facts[name]) == set(wanted) if isinstance(wanted, list) else facts[name] == wanted

@@ -146,6 +146,8 @@ def evaluate_runs(
     others = list(map(str, compare))
     split = table.resolve_split(split or default_split(table))
     asked = with_ids(table.questions(split), ids, split)
+    if not asked:
+        raise ValueError("The list of ids is empty.")
     predictors = _load(names + others, table, precision)
     options: dict[str, Any] = {"store": store, "skip_missing": skip_missing, "motion_weights": motion_weights}
     members = [(it, gather_for(it.processor, table, asked, **options)) for it in predictors]
@@ -177,15 +179,11 @@ def evaluate_predictor(
     questions: Sequence[Question],
     train: Sequence[Question],
     *,
-    coverage: float = 1.0,
-    chose_checkpoint: bool = False,
     progress: bool = True,
 ) -> Report:
     """The same report for a loaded model on any questions, which `split` names. `train` fits the no-video control."""
     ensemble = Ensemble([(predictor, inputs)], progress)
-    report = _report(ensemble, table, split, questions, train or "there are no training questions")
-    report.coverage, report.chose_checkpoint = coverage, chose_checkpoint
-    return report
+    return _report(ensemble, table, split, questions, train or "there are no training questions")
 
 
 def _load(runs: Sequence[str], table: Table, precision: Precision) -> list[Predictor]:

@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
@@ -40,13 +41,14 @@ def with_ids(questions: list[Question], ids: Collection[str] | None, split: str)
     """The questions with these ids, in the order of `ids`; or all, for None. Every id must name a question."""
     if ids is None:
         return questions
-    by_id = {question.id: question for question in questions}
+    by_id = {_composed(question.id): question for question in questions}
 
-    def spelling(given: str) -> str:
-        """A spreadsheet may have made 7 into 7.0, or kept the apostrophe that marks text."""
-        return next((it for it in (given, given.removeprefix("'"), str(as_integer(given))) if it in by_id), given)
+    def meant(given: str) -> list[str]:
+        """A spreadsheet may have made 7 into 7.0, or kept the apostrophe that marks text; or a space parts two ids."""
+        readings = [given], [given.removeprefix("'")], [str(as_integer(given))], given.split() or [given]
+        return next((reading for reading in readings if all(it in by_id for it in reading)), [given])
 
-    wanted = list(dict.fromkeys(spelling(str(given)) for given in ids))
+    wanted = list(dict.fromkeys(it for given in ids for it in meant(_composed(str(given)))))
     if unknown := [given for given in wanted if given not in by_id]:
         named = ", ".join(repr(given[:60]) for given in unknown[:_NAMED_IN_ERRORS])
         raise ValueError(
@@ -61,6 +63,11 @@ def read_ids(path: Path) -> list[str]:
     if not (ids := [text for text in map(as_text, _listed(path)) if text]):
         raise ValueError(f"{path} lists no question ids. Write one on each line.")
     return ids
+
+
+def _composed(text: str) -> str:
+    """Ids are often made from file names, whose accents macOS keeps apart from their letters."""
+    return unicodedata.normalize("NFC", text)
 
 
 def _listed(path: Path) -> Iterator[object]:
@@ -82,8 +89,12 @@ def _listed_in_json(path: Path, text: str) -> Iterator[object]:
         items = json.loads(text)
     except json.JSONDecodeError:
         items = None  # JSON Lines, or a fault that the reader of records will name
-    if isinstance(items, dict) and len(items) == 1:
-        [items] = items.values()
+    if isinstance(items, dict):
+        lists = [value for value in items.values() if isinstance(value, list)]
+        if len(lists) == 1:
+            [items] = lists
+        elif not lists and not _has_id_column(list(items)):  # predictions by id
+            items = list(items)
     if isinstance(items, list) and not any(isinstance(item, dict) for item in items):
         return iter(items)
     return map(_id_of, read_json_records(path))

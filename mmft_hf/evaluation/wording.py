@@ -14,6 +14,11 @@ def figure(value: float, metric: str, sign: str = "") -> str:
     return f"{value:{sign}.2f}" if metric == "mse" else f"{100 * value:{sign}.1f}" + "%" * (not sign)
 
 
+def published(value: float, metric: str) -> str:
+    """A paper's figure, with the digits that it is printed with."""
+    return f"{value:.2f}" if metric == "mse" else f"{value:.2%}"
+
+
 def interval(score: Score, metric: str, sign: str = "") -> str:
     if not score.interval:
         return "one video"
@@ -64,13 +69,13 @@ def as_text(report: Report) -> str:
     for name, rival in rivals.items():
         rows.append(row(name, rival.score, rival.about) if rival.score else [name, "none", "", rival.about])
     if report.paper:
-        rows.append(["The paper", figure(report.paper["value"], metric), "", report.paper["row"]])
+        rows.append(["The paper", published(report.paper["value"], metric), "", report.paper["row"]])
 
     for kind, scores in report.breakdowns.items():
         rows += [[""] * 4, [f"By {kind}", "", "", ""]] * bool(scores)
-        published = (report.paper or {}).get(f"by_{kind}", {})
+        in_paper = (report.paper or {}).get(f"by_{kind}", {})
         for name, score in list(scores.items())[:MOST_ROWS]:
-            paper = f"; the paper has {figure(published[name], metric)}" if name in published else ""
+            paper = f"; the paper has {published(in_paper[name], metric)}" if name in in_paper else ""
             rows.append(row(f"  {name}", score, _counted(score.num_questions, "question") + paper))
         if len(scores) > MOST_ROWS:
             rows.append([f"  {len(scores) - MOST_ROWS:,} more", "", "", "--json lists them all"])
