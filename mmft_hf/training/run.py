@@ -11,6 +11,8 @@ import yaml
 from transformers import set_seed
 
 from mmft_hf.datasets_scripts.table import Question, Table
+from mmft_hf.evaluation.records import as_record
+from mmft_hf.evaluation.report import evaluate_predictor
 from mmft_hf.evaluation.scoring import true_answers
 from mmft_hf.examples import encode_questions, gather_for
 from mmft_hf.files import write_json, write_text
@@ -67,7 +69,7 @@ def train(
         motion_weights=builder.sources.motion_weights,
     )
     processor.feature_spec = inputs.spec
-    asked = len(train_rows)
+    asked, asked_to_select = len(train_rows), len(selection_rows)
     train_rows, selection_rows = ([row for row in rows if row in inputs] for rows in (train_rows, selection_rows))
     if not train_rows:
         raise ValueError(f"No training question of {table.source} has its video.")
@@ -106,12 +108,20 @@ def train(
         "seconds": round(time.perf_counter() - started, 1),
         "history": trainer.state.log_history,
     }
+    evaluations = []
+    if selected_on and selection_rows:
+        report = evaluate_predictor(
+            trainer.predictor(), inputs, table, selected_on, selection_rows, train_rows, progress=not args.disable_tqdm
+        )
+        prepared = table.coverage(selected_on if selected_on in table.splits else "train")
+        report.coverage, report.chose_checkpoint = prepared * len(selection_rows) / asked_to_select, True
+        evaluations.append(as_record(report))
     trainer.accelerator.wait_for_everyone()
     if args.should_save:
         model.save_pretrained(output_dir)
         processor.save_pretrained(output_dir)
         _write_recipe(output_dir, recipe, model.config)
-        write_json(output_dir / "metrics.json", {"training": record})
+        write_json(output_dir / "metrics.json", {"training": record, "evaluations": evaluations})
         write_card(output_dir)
         checkpoints.finish()
         logger.info("Saved the model of step %d in %s.", record["best_step"], output_dir)
