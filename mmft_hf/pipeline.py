@@ -1,6 +1,5 @@
 """`pipeline("video-question-answering")`: a video and a question in, ranked answers out."""
 
-import copy
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,7 +8,6 @@ from pathlib import Path
 from typing import Any, Self, TypedDict
 
 import numpy as np
-import torch
 from transformers import Pipeline
 
 from mmft_hf.inference import Precision, Prediction, Predictor, answer_names, load_run, rounded_count
@@ -52,9 +50,7 @@ class VideoQuestionAnsweringPipeline(Pipeline):
         if not isinstance(model.config, VideoQAConfig):
             raise ValueError(f"{TASK} takes an MMFT-BERT or GNNM-VQA model, not a {model.config.model_type} one.")
         super().__init__(model, processor=processor, **options)
-        # Serving rounds and freezes weights. It gets a twin on the same memory, so `model` can still be trained or saved.
-        shared = {id(weight): torch.nn.Parameter(weight.detach()) for weight in model.parameters()}
-        self.predictor = Predictor.serve(copy.deepcopy(model, shared), processor, precision)
+        self.predictor = Predictor.serve(model, processor, precision)
 
     @classmethod
     def load(cls, run: str | Path, **options: Any) -> Self:
@@ -73,7 +69,7 @@ class VideoQuestionAnsweringPipeline(Pipeline):
             question: one text, or a list of them.
             choices: needed by a multiple-choice model. They restrict an open-ended model's answers.
             subtitles: a file, cues or plain text. By default a file beside the video, a track in it, or its speech.
-            start, end: the seconds that the question is about.
+            start, end: the part that the question is about, in seconds or as "1:15".
             top_k: how many answers to give, 5 by default. With None, all.
             batch_size: how many questions are read before the model runs.
             allow_substitutes, motion_weights: see `mmft_hf.extract`.
@@ -116,6 +112,8 @@ class VideoQuestionAnsweringPipeline(Pipeline):
         video, question, choices = (options.pop(name, None) for name in ("video", "question", "choices"))
         if isinstance(video, Mapping):  # a cell of a `datasets.Video(decode=False)` column
             video = video.get("path")
+        if not isinstance(question, str) or not question.strip():
+            raise ValueError("Ask a `question`, as text.")
         if video is None and options.get("subtitles") is None:
             raise ValueError(f"The question {question!r} has no `video`.")
         if choices is not None and (isinstance(choices, str) or not all(map(np.isscalar, choices))):
@@ -124,7 +122,8 @@ class VideoQuestionAnsweringPipeline(Pipeline):
             )
         choices = [] if choices is None else list(map(str, choices))
         if self.model.config.task == "multiple_choice" and len(choices) < 2:  # before a long video is read
-            raise ValueError("This model picks among choices. Give it at least two (--choice, or choices=[...]).")
+            raise ValueError("This model picks among choices. Give it at least two, with --choice or `choices`.")
+        options |= {name: _seconds(options.get(name)) for name in ("start", "end")}
         return {"question": question, "choices": choices} | extract(video, self.processor, **options)
 
     def _forward(self, batch: Sequence[Inputs], evidence: bool = False) -> list[Prediction]:
@@ -144,6 +143,19 @@ class VideoQuestionAnsweringPipeline(Pipeline):
         best = np.argsort(-logits, kind="stable")[:top_k]
         return [Answer(answer=names[index], score=float(weights[index] / weights.sum())) for index in best]
 
+    def explain(self, video: Any, question: str, **options: Any) -> str:
+        """One question's answers and the evidence behind them, as HTML. `options` are those of a call."""
+        from mmft_hf.evaluation.evidence import render_evidence
+
+        reading = self._preprocess_params | self._sanitize_parameters(**options)[0]
+        inputs = self.preprocess({"video": video, "question": question}, **reading)
+        if inputs["choices"] and self.model.config.task != "multiple_choice":
+            raise ValueError("This model's evidence is for all its answers. Leave out the choices.")
+        (prediction,) = self._forward([inputs], evidence=True)
+        return render_evidence(
+            self.model.config, self.processor, question, inputs["choices"], inputs, prediction, video
+        )
+
     def save_pretrained(self, save_directory: str | os.PathLike[str], **options: Any) -> None:
         """Save the model and the processor. The pipeline's own code needs this package, and is not copied."""
         self.model.save_pretrained(save_directory, **options)
@@ -152,11 +164,9 @@ class VideoQuestionAnsweringPipeline(Pipeline):
 
 def _rows(video: Any, question: Any) -> Row | Iterable[Row]:
     """A call's one question, or its several."""
-    if question is None:
-        if isinstance(video, str | os.PathLike) or not isinstance(video, Iterable):
-            return {"video": video}  # the question may be among the pipeline's defaults
-        return video
     paths = isinstance(video, list | tuple) and len(video) and all(isinstance(it, str | os.PathLike) for it in video)
+    if question is None and isinstance(video, Iterable) and not (paths or isinstance(video, str)):
+        return video
     if not isinstance(question, list | tuple):
         return (
             [{"video": it, "question": question} for it in video] if paths else {"video": video, "question": question}
@@ -164,6 +174,15 @@ def _rows(video: Any, question: Any) -> Row | Iterable[Row]:
     if paths and len(video) != len(question):
         raise ValueError(f"There are {len(video)} videos for {len(question)} questions. Pass one, or one for each.")
     return [{"video": video[index] if paths else video, "question": text} for index, text in enumerate(question)]
+
+
+def _seconds(time: float | str | None) -> float | None:
+    if not isinstance(time, str):
+        return time
+    try:
+        return sum(float(part) * 60**place for place, part in enumerate(reversed(time.split(":", 2))))
+    except ValueError:
+        raise ValueError(f"The time {time!r} should be seconds, mm:ss or hh:mm:ss.") from None
 
 
 def _logits_of(choices: Sequence[str], answers: Sequence[str], logits: np.ndarray) -> np.ndarray:

@@ -11,7 +11,6 @@ from mmft_hf.pipeline import VideoQuestionAnsweringPipeline
 def add_pipeline_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="a trained model: a folder or a Hub id")
     group = parser.add_argument_group("model")
-    group.add_argument("--top-k", type=int, default=5, metavar="K", help="how many answers to show (default: 5)")
     group.add_argument("--precision", choices=PRECISIONS, default="auto", help="default: the fastest at hand")
     group.add_argument("--motion-weights", type=Path, metavar="FILE", help="the weights of the backbone resnext101")
     group.add_argument(
@@ -20,13 +19,8 @@ def add_pipeline_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def open_pipeline(args: argparse.Namespace) -> VideoQuestionAnsweringPipeline:
-    options = {name: getattr(args, name) for name in ("top_k", "precision", "motion_weights", "allow_substitutes")}
+    options = {name: getattr(args, name) for name in ("precision", "motion_weights", "allow_substitutes")}
     return VideoQuestionAnsweringPipeline.load(args.run, **options)
-
-
-def seconds(text: str) -> float:
-    """From seconds, mm:ss or hh:mm:ss."""
-    return sum(float(part) * 60**place for place, part in enumerate(reversed(text.split(":", 2))))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,16 +33,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--subtitles", type=Path, metavar="FILE", help="default: a file beside the video, a track in it, or its speech"
     )
-    parser.add_argument("--start", type=seconds, metavar="TIME", help="where the part asked about starts: 75 or 1:15")
-    parser.add_argument("--end", type=seconds, metavar="TIME", help="where it ends")
+    parser.add_argument("--start", metavar="TIME", help="where the part asked about starts: 75 or 1:15")
+    parser.add_argument("--end", metavar="TIME", help="where it ends")
+    parser.add_argument("--top-k", type=int, default=5, metavar="K", help="how many answers to show (default: 5)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def run(args: argparse.Namespace) -> None:
     pipeline = open_pipeline(args)
-    answers = pipeline(
-        args.video, args.question, choices=args.choice, subtitles=args.subtitles, start=args.start, end=args.end
-    )
+    options = {name: getattr(args, name) for name in ("subtitles", "start", "end", "top_k")}
+    answers = pipeline(args.video, args.question, choices=args.choice, **options)
     if args.json:
         print(json.dumps(answers[0] | {"answers": answers}))
     elif pipeline.model.config.task == "count":

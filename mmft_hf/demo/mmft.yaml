@@ -4,7 +4,9 @@ encoder: cross-encoder/ms-marco-MiniLM-L6-v2
 encoder_layer: 2
 share_encoder: true
 streams: [v, s]
+layout: shared
 word_marks: true
+token_types: true
 
 detector: facebook/detr-resnet-50
 detector_size: 160

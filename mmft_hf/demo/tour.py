@@ -41,7 +41,7 @@ def run_demo(folder: Path, sizes: Mapping[str, int] = SIZES, settings: Mapping[s
     _step("Ask about a video file.", "ask", mmft, unseen, "What colour is it?", "--choice", *COLOURS)
 
     _say(f"Both models are in {mmft.parent}, and know only these cartoons.", heading=True)
-    print(f"To ask in a browser: {_typed('app', mmft)}")
+    print(f"To ask in a browser, run `{_typed('app', mmft)}` and drop in a video and its .srt from {samples}.")
     print("For your own videos, run the same commands on your table, with the recipe gnnm-small or mmft-small.")
 
 
