@@ -151,4 +151,4 @@ def _write_recipe(folder: Path, recipe: Recipe, config: VideoQAConfig) -> None:
             settings[name] = str(Path(source).resolve())
     if hasattr(config, "streams"):
         settings["streams"] = config.streams
-    write_text(folder / "recipe.yaml", yaml.safe_dump(settings, sort_keys=False, default_flow_style=None, width=120))
+    write_text(folder / "recipe.yaml", yaml.safe_dump(settings, sort_keys=False))
