@@ -8,7 +8,6 @@ from typing import Any, Literal, Self, get_args
 import numpy as np
 import torch
 import torch.distributed as dist
-from accelerate.utils import gather_object
 from tqdm.auto import tqdm
 from transformers import AutoConfig, AutoModel, AutoProcessor
 
@@ -77,13 +76,13 @@ class Predictor:
 
     @classmethod
     def serve(cls, model: VideoQAModel, processor: VideoQAProcessor, precision: Precision = "auto") -> Self:
-        """Take over `model` for inference, rounding its large weights once instead of at every call."""
+        """Ready `model` for inference, rounding its large weights once instead of at every call."""
         if precision not in PRECISIONS:
             raise ValueError(f"precision must be one of {', '.join(PRECISIONS)}, not {precision!r}.")
         dtype = default_dtype(model.device) if precision == "auto" else getattr(torch, precision)
-        for module in model.float().requires_grad_(False).modules():
+        for module in model.float().eval().modules():
             if isinstance(module, Linear):
-                module.to(dtype)
+                module.serve(dtype)
         return cls(model, processor, dtype)
 
     @classmethod
@@ -115,6 +114,8 @@ class Predictor:
         for indices in tqdm(batches, desc=progress, leave=False, disable=not progress or rank > 0):
             done += zip(indices, self._predict_batch([examples[index] for index in indices], evidence), strict=True)
         if world > 1:
+            from accelerate.utils import gather_object  # `import mmft_hf` needs only torch and transformers
+
             done = gather_object(done)
         return [prediction for _, prediction in sorted(done, key=lambda pair: pair[0])]
 

@@ -2,7 +2,12 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 from tiny import make_backbone, make_encoder, make_tvqa_table
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # workers, and the processes that they start, would fight over the cores
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session")

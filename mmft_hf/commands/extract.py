@@ -27,7 +27,8 @@ def run(args: argparse.Namespace) -> None:
         from mmft_hf.media.hcrn import import_hcrn
 
         if processes.is_main_process:
-            import_hcrn(table, FeatureSpec(**recipe.of(FeatureSpec)), *args.from_hcrn, store=args.store)
+            appearance, motion = args.from_hcrn
+            import_hcrn(table, FeatureSpec(**recipe.of(FeatureSpec)), appearance, motion, store=args.store)
         return
 
     questions = [question for split in table.splits for question in table.questions(split)]

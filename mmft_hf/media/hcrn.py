@@ -57,7 +57,7 @@ def _rows(
     try:
         import h5py
     except ImportError as error:
-        raise OSError("Importing HCRN's features needs h5py: pip install 'mmft-hf[hcrn]'") from error
+        raise OSError("Importing HCRN's features needs h5py: pip install h5py") from error
     if not h5py.is_hdf5(path):
         raise ValueError(f"{path} is not an HDF5 file. A download in parts must be joined first.")
     with h5py.File(path, "r") as file:

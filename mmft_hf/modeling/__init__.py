@@ -1,5 +1,5 @@
 """Configs, models and processors.
 
 These files travel to the Hub with every model and must load there without this package. So the folder is flat, and a
-file imports only the standard library, what `transformers` itself needs, and its siblings (`from .sibling import name`).
+file imports only torch, `transformers` and what it needs, and its siblings (`from .sibling import name`).
 """

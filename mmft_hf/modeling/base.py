@@ -15,7 +15,7 @@ class VideoQAConfig(PretrainedConfig):
     sub_configs = {"encoder_config": AutoConfig}  # noqa: RUF012
 
     format_version: int = MODEL_FORMAT_VERSION
-    encoder_config: PretrainedConfig | dict | None = None
+    encoder_config: Any = None  # a config, or the dict that one was saved as
 
     def __post_init__(self, **kwargs: Any) -> None:
         check_format_version("This model", self.format_version, MODEL_FORMAT_VERSION)

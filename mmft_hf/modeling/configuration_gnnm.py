@@ -19,6 +19,9 @@ class GNNMConfig(VideoQAConfig):
         encoder_config: a Hub text encoder. Without one, text is read by word vectors and a BiLSTM.
         freeze_encoders: leave that encoder's weights as they are.
         vocab_size, word_size: the shape of the word vectors.
+        standardize_features, feature_dropout: scale the features as on the training videos, and drop some in training.
+        answer_matching: for open-ended questions, how much to add to an answer's score for its text's likeness to the
+            frames. It needs an appearance backbone with a text tower.
         two_stage: also build the warm-up's decoder.
         use_question: if false, the model is in its warm-up: it sees no question and uses that decoder.
         count_mean, count_std: the training counts' centre and spread, to which the count decoder's output is scaled.
@@ -41,6 +44,9 @@ class GNNMConfig(VideoQAConfig):
     vocab_size: int = 8000
     word_size: int = 300
     dropout: float = 0.15
+    standardize_features: bool = False
+    feature_dropout: float = 0.0
+    answer_matching: float = 0.0
     two_stage: bool = False
     use_question: bool = True
     count_mean: float = 0.0
@@ -55,6 +61,10 @@ class GNNMConfig(VideoQAConfig):
             raise ValueError("The warm-up reads the video alone, so it needs a hidden_size above 0.")
         if self.count_range is not None and (len(self.count_range) != 2 or self.count_range[0] > self.count_range[1]):
             raise ValueError(f"count_range must be the lowest and the highest count, not {self.count_range}.")
+
+    @property
+    def matches_answers(self) -> bool:
+        return bool(self.answer_matching and self.hidden_size and self.task == "open_ended")
 
     @property
     def text_size(self) -> int:

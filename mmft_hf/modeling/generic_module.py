@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers.modeling_layers import GradientCheckpointingLayer
 
-from .layers import Linear
+from .layers import Linear, linear, take
 
 MiddleAttention = Literal["time", "components"]
 Residual = Literal["around", "inside"]
@@ -26,10 +26,10 @@ class TemporalGate(nn.Module):
 
     def forward(self, states: Tensor) -> Tensor:
         # A convolution along time is a banded matrix, and small products are quicker than one-channel convolutions.
-        length = states.shape[-2]
-        identity = torch.eye(length + 2, length, dtype=self.kernel.dtype, device=states.device)
-        band = sum(weight * identity.roll(shift, dims=0) for shift, weight in zip((2, 1, 0), self.kernel, strict=True))
-        return states * (band[1:-1].expand(len(states), -1, -1) @ states).softmax(dim=-2)
+        steps = torch.arange(states.shape[-2], device=states.device)
+        taps = torch.arange(-1, 2, device=states.device)
+        band = ((steps - steps[:, None])[..., None] == taps).mul(self.kernel).sum(dim=-1)
+        return states * (band.expand(len(states), -1, -1) @ states).softmax(dim=-2)
 
 
 class BottleneckAttention(nn.Module):
@@ -44,6 +44,7 @@ class BottleneckAttention(nn.Module):
     def forward(self, states: Tensor) -> Tensor:
         query, key, value = self.query_key_value(states).chunk(3, dim=-1)
         if states.shape[-2] > 64:  # the fused kernel never stores the weights, but is slow to start
+            query, key, value = (part.contiguous() for part in (query, key, value))
             return self.output(F.scaled_dot_product_attention(query[None], key[None], value[None], scale=self.scale)[0])
         return self.output((query @ key.mT * self.scale).softmax(dim=-1) @ value)
 
@@ -118,21 +119,22 @@ class GenericModule(GradientCheckpointingLayer):
         states = states.view(sequence.shape)
         entered = self._enter(states, stage=2)
 
-        def per_context(tensor: Tensor) -> Tensor:
-            return tensor if index is None else tensor.index_select(0, index)
-
-        # Stage three, eq. 5-11.
+        # Stage three, eq. 5-11. The keys' projection is moved over to the queries, where it can merge with theirs.
         context_query, context_value = self.context_query_value(context).unsqueeze(-2).chunk(2, dim=-1)
-        key = self.key(entered)
-        scores = per_context(self.query(entered) @ key.mT) + context_query @ per_context(key).mT
+        from_keys = self.key.weight.T
+        if entered.numel() > 2 * from_keys.numel():
+            queries = linear(entered, linear(from_keys, self.query.weight.T))
+        else:
+            queries = linear(self.query(entered), from_keys)
+        keys = take(entered, index)
+        scores = take(queries @ entered.mT, index) + linear(context_query, from_keys) @ keys.mT
         attention = (scores * self.scale).softmax(dim=-1)  # (..., queries, keys)
         # Sum over queries. Summed over keys, as eq. 11 prints it, every weight comes out equal.
         weights = attention.sum(dim=-2, keepdim=True).softmax(dim=-1)
         if pool:  # the weights sum to one, so pooling may come before the value projection
-            output = self.value(weights @ per_context(entered)) + context_value
-            output = self._leave(weights @ per_context(states), output).squeeze(-2)
+            output = self._leave(weights @ take(states, index), self.value(weights @ keys) + context_value).squeeze(-2)
         else:
-            output = self._leave(per_context(states), attention @ per_context(self.value(entered)) + context_value)
+            output = self._leave(take(states, index), attention @ take(self.value(entered), index) + context_value)
         return (output, weights.squeeze(-2)) if output_weights else output
 
     def _enter(self, states: Tensor, stage: int) -> Tensor:

@@ -2,9 +2,10 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence
 
 from .configuration_gnnm import GNNMConfig
-from .layers import Linear, dropout
+from .layers import LSTM, Linear, dropout
 from .text_encoder import TextEncoder
 
 
@@ -16,21 +17,17 @@ class BiLSTMReader(nn.Module):
         half = (config.text_size + 1) // 2
         self.dropout = config.dropout
         self.words = nn.Embedding(config.vocab_size, config.word_size)
-        # Two LSTMs over padded rows take the fused kernels, which one bidirectional LSTM over packed rows does not.
-        self.directions = nn.ModuleList(nn.LSTM(config.word_size, half, batch_first=True) for _ in range(2))
+        self.directions = nn.ModuleList(LSTM(config.word_size, half) for _ in range(2))
         self.project = Linear(2 * half, config.text_size)
 
     def forward(self, input_ids: Tensor, lengths: list[int]) -> Tensor:
         words = dropout(self.words(input_ids), self.dropout, self.training).tanh()
         sizes = torch.tensor(lengths)
-        steps = torch.arange(max(lengths)).minimum(sizes[:, None] - 1)  # (texts, longest): padding repeats a word
-        ends = sizes.cumsum(0)[:, None]
-        orders = torch.stack([ends - sizes[:, None] + steps, ends - 1 - steps]).to(words.device, non_blocking=True)
-        last = (torch.arange(len(lengths)) * max(lengths) + sizes - 1).to(words.device, non_blocking=True)
-        finals = [
-            lstm(nn.functional.embedding(order, words))[0].flatten(0, 1).index_select(0, last)
-            for lstm, order in zip(self.directions, orders, strict=True)
-        ]
+        ends, steps = sizes.cumsum(0), torch.arange(max(lengths))[:, None]
+        finals = []
+        for lstm, places in zip(self.directions, (ends - sizes + steps, ends - 1 - steps), strict=True):
+            order = pack_padded_sequence(places, sizes, enforce_sorted=False).to(words.device)
+            finals.append(lstm(order._replace(data=words.index_select(0, order.data))))
         return self.project(dropout(torch.cat(finals, dim=-1), self.dropout, self.training))
 
 
@@ -41,6 +38,10 @@ class EncoderReader(nn.Module):
         super().__init__()
         self.encoder = TextEncoder(config.encoder_config)
         self.project = Linear(config.encoder_config.hidden_size, config.text_size)
+
+    @property
+    def words(self) -> nn.Embedding:
+        return self.encoder.words
 
     def forward(self, input_ids: Tensor, lengths: list[int]) -> Tensor:
         return self.project(self.encoder(input_ids, [[0, length] for length in lengths]))

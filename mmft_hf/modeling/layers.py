@@ -1,30 +1,102 @@
 """Stock layers, sent to quicker kernels on a CPU. They compute the same functions and store the same weights."""
 
+from typing import Any, Self
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils.rnn import PackedSequence
 
-from .precision import compute_dtype
+from .precision import compute_dtype, default_dtype
 
-_FEW_ROWS = 96  # below this, setting up a oneDNN kernel costs more than it saves
+_HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+_SMALL_PRODUCT = 2**23  # below this many multiplications, setting up a oneDNN kernel costs more than it saves
+
+
+def _onednn_linear(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(states, weight, bias, "none", [], "")  # the op that `torch.compile` uses
+
+
+class _OneDNNLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, states: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(states, weight)
+        return _onednn_linear(states, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        (states, weight), wanted = context.saved_tensors, context.needs_input_grad
+        return (
+            linear(gradient, weight.T) if wanted[0] else None,
+            linear(gradient.T, states.T) if wanted[1] else None,
+            gradient.sum(dim=0) if wanted[2] else None,
+        )
 
 
 def linear(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`F.linear`. Torch gives float32 products to a BLAS that reaches under half of an AMD CPU's rate, and
-    convolutions to oneDNN, which reaches all of it. So a large product is taken as a 1 x 1 convolution."""
-    rows = states.shape[:-1].numel()
-    on_onednn = states.is_cpu and torch.backends.mkldnn.is_available()
-    if not (on_onednn and compute_dtype(weight) == torch.float32 and rows >= _FEW_ROWS):
+    """`F.linear`. Torch gives float32 products to a BLAS that reaches under half of an AMD CPU's rate, so large ones
+    go to oneDNN, where its bfloat16 products go already."""
+    large = states.numel() * len(weight) >= _SMALL_PRODUCT
+    if not (_HAS_ONEDNN and states.is_cpu and large and compute_dtype(weight) == torch.float32):
         return F.linear(states, weight, bias)
-    image = states.reshape(1, rows, 1, -1).permute(0, 3, 1, 2)  # channels last: no copy
-    return F.conv2d(image, weight[:, :, None, None], bias).permute(0, 2, 3, 1).reshape(*states.shape[:-1], -1)
+    if not weight.T.is_contiguous():  # oneDNN has quick kernels for dense weights only
+        weight = weight.contiguous()
+    return _OneDNNLinear.apply(states.flatten(0, -2), weight, bias).unflatten(0, states.shape[:-1])
 
 
 class Linear(nn.Linear):
-    """A layer that does a model's heavy work: it follows autocast, and serving may store it in a smaller format."""
+    """A layer that does a model's heavy work."""
+
+    served: tuple[Tensor, Tensor | None] | None = None
+
+    def serve(self, dtype: torch.dtype) -> None:
+        """Until the next `train()`, keep a copy of the weights in the format and order in which products read them."""
+        weight = self.weight.detach().to(dtype)
+        if _HAS_ONEDNN and weight.is_cpu and dtype in (torch.float32, default_dtype("cpu")):
+            weight = torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
+        self.served = weight, None if self.bias is None else self.bias.detach().to(dtype)
+
+    def train(self, mode: bool = True) -> Self:
+        if mode:
+            self.served = None
+        return super().train(mode)
 
     def forward(self, states: Tensor) -> Tensor:
+        if self.served and not torch.is_grad_enabled():
+            weight, bias = self.served
+            if (weight.dtype, weight.device) == (compute_dtype(self.weight), states.device):
+                return (_onednn_linear if weight.is_mkldnn else F.linear)(states.to(weight.dtype), weight, bias)
         return linear(states, self.weight, self.bias)
+
+
+class LSTM(nn.LSTM):
+    """One layer that gives each sequence's last state. On a CPU it takes all steps' inputs in one product, and skips
+    sequences that have ended: several times as fast as the stock kernel on short ones."""
+
+    weight_ih_l0: Tensor
+    weight_hh_l0: Tensor
+    bias_ih_l0: Tensor
+    bias_hh_l0: Tensor
+
+    def __init__(self, input_size: int, hidden_size: int):
+        super().__init__(input_size, hidden_size)
+
+    def forward(self, sequences: PackedSequence) -> Tensor:  # type: ignore[override]
+        if not sequences.data.is_cpu:
+            return super().forward(sequences)[1][0][0]
+        steps = linear(sequences.data, self.weight_ih_l0, self.bias_ih_l0 + self.bias_hh_l0)
+        recurrent = self.weight_hh_l0.to(steps.dtype)
+        states: list[Tensor] = []
+        cell = torch.zeros(int(sequences.batch_sizes[0]), self.hidden_size)
+        for gates in steps.split(sequences.batch_sizes.tolist()):  # the longest sequences come first
+            if states:
+                gates = gates + linear(states[-1][: len(gates)], recurrent)
+            admit, keep, candidate, show = gates.float().chunk(4, dim=1)
+            cell = keep.sigmoid() * cell[: len(gates)] + admit.sigmoid() * candidate.tanh()
+            states.append((show.sigmoid() * cell.tanh()).to(steps.dtype))
+        going_on = [*map(len, states[1:]), 0]
+        last = torch.cat([state[count:] for state, count in zip(states, going_on, strict=True)][::-1])
+        return take(last, sequences.unsorted_indices)
 
 
 def dropout(states: Tensor, probability: float, training: bool) -> Tensor:
@@ -42,6 +114,11 @@ def to_rows(scores: Tensor, num_choices: list[int]) -> Tensor:
     if len(set(num_choices)) == 1:
         return scores.view(len(num_choices), -1)
     return nn.utils.rnn.pad_sequence(list(scores.split(num_choices)), batch_first=True, padding_value=-torch.inf)
+
+
+def take(tensor: Tensor, index: Tensor | None) -> Tensor:
+    """The rows that `index` names, or all of them."""
+    return tensor if index is None else tensor.index_select(0, index)
 
 
 def owners(counts: list[int], device: torch.device) -> Tensor:

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils.rnn import pack_padded_sequence
 from transformers.utils import ModelOutput
 
 from .base import VideoQAModel
 from .configuration_gnnm import GNNMConfig
 from .generic_module import GenericModule
+from .gnnm_features import AnswerMatching, Standardizer
 from .gnnm_text import BiLSTMReader, EncoderReader
-from .layers import Linear, dropout, owners, to_rows
+from .layers import LSTM, Linear, dropout, owners, take, to_rows
 from .precision import compute_dtype, full_precision
 
 
@@ -53,9 +55,14 @@ class VideoNetwork(nn.Module):
 
     def __init__(self, config: GNNMConfig):
         super().__init__()
+        widths = {"appearance": config.appearance_size, "motion": config.motion_size}
+        self.standardizers = nn.ModuleDict(
+            {name: Standardizer(width) for name, width in widths.items() if config.standardize_features}
+        )
+        self.feature_dropout = config.feature_dropout
         self.frame_projection = Linear(config.appearance_size, config.hidden_size)
         self.motion_projection = Linear(config.motion_size, config.hidden_size)
-        self.motion_lstm = nn.LSTM(config.motion_size, config.hidden_size, batch_first=True)
+        self.motion_lstm = LSTM(config.motion_size, config.hidden_size)
         self.clip_level = Level(config, config.frames_per_clip)
         self.video_level = Level(config, config.num_clips)
 
@@ -63,7 +70,7 @@ class VideoNetwork(nn.Module):
         self,
         appearance: Tensor,
         motion: Tensor,
-        video_index: Tensor,
+        video_index: Tensor | None,
         texts: list[Tensor],
         question_index: Tensor | None,
     ) -> tuple[Tensor, Tensor, Tensor]:
@@ -75,14 +82,16 @@ class VideoNetwork(nn.Module):
             )
         dtype = compute_dtype(self.motion_lstm.weight_ih_l0)
         appearance, motion = appearance.to(dtype), motion.to(dtype)
+        if self.standardizers:
+            appearance, motion = self.standardizers["appearance"](appearance), self.standardizers["motion"](motion)
+        appearance, motion = (dropout(it, self.feature_dropout, self.training) for it in (appearance, motion))
 
-        contexts = [(self.motion_projection(motion), None)]
+        contexts: list[tuple[Tensor, Tensor | None]] = [(self.motion_projection(motion), None)]
         contexts += [(text[:, None], index) for text, index in zip(texts, (video_index, question_index), strict=False)]
         clips, frame_weights = self.clip_level(self.frame_projection(appearance), contexts)  # (rows, clips, hidden)
 
-        per_row = [self.motion_lstm(motion)[0][:, -1].index_select(0, video_index), *texts]
-        if question_index is not None:
-            per_row[:2] = [context.index_select(0, question_index) for context in per_row[:2]]
+        whole_motion = self.motion_lstm(pack_padded_sequence(motion, [motion.shape[1]] * len(motion), batch_first=True))
+        per_row = [take(take(whole_motion, video_index), question_index), take(texts[0], question_index), *texts[1:]]
         video, clip_weights = self.video_level(clips, [(context, None) for context in per_row])
         return video, clip_weights, frame_weights
 
@@ -120,12 +129,13 @@ class GNNMForVideoQuestionAnswering(VideoQAModel):
         self.video = VideoNetwork(config) if config.hidden_size else None
         self.decoder = Decoder(config, with_question=True)
         self.warmup_decoder = Decoder(config, with_question=False) if config.two_stage else None
+        self.matching = AnswerMatching(config.num_labels, config.appearance_size) if config.matches_answers else None
         self.post_init()
-        if config.encoder_config:
+        if isinstance(self.text, EncoderReader):
             self.text.encoder.requires_grad_(not config.freeze_encoders)
 
     def get_input_embeddings(self) -> nn.Embedding:
-        return self.text.encoder.model.get_input_embeddings() if self.config.encoder_config else self.text.words
+        return self.text.words
 
     def forward(
         self,
@@ -145,7 +155,7 @@ class GNNMForVideoQuestionAnswering(VideoQAModel):
             input_ids, lengths: the batch's distinct texts, end to end.
             question_texts, choice_texts: which of them each question is, and each choice of each question.
             appearance, motion: each distinct video's (clips, frames, width) and (clips, width).
-            video_index: each question's video.
+            video_index: each question's video, unless each has its own.
             labels: (questions,), the index of the right answer or choice, or the count.
         """
         config = self.config
@@ -162,12 +172,14 @@ class GNNMForVideoQuestionAnswering(VideoQAModel):
             video, *weights = self.video(appearance, motion, video_index, [questions, *choices], question_index)
             inputs.append(video)
         if config.use_question:
-            inputs.append(questions if question_index is None else questions.index_select(0, question_index))
-        logits = (self.decoder if config.use_question else self.warmup_decoder)(inputs + choices)
+            inputs.append(take(questions, question_index))
+        logits = self.get_submodule("decoder" if config.use_question else "warmup_decoder")(inputs + choices)
         if num_choices:
             logits = to_rows(logits.flatten(), num_choices)
         elif config.task == "count":
             logits = logits * config.count_std + config.count_mean
+        elif self.matching:
+            logits = logits + config.answer_matching * take(self.matching(appearance), video_index)
 
         rows = num_choices or [1] * len(questions)
         shown = [nn.utils.rnn.pad_sequence(w.split(rows), batch_first=True) for w in weights if output_attentions]

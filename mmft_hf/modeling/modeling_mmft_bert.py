@@ -1,6 +1,7 @@
 """MMFT-BERT (Khan et al., Findings of EMNLP 2020): one text encoder per stream, and a fusion of their [CLS] states."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -91,7 +92,7 @@ class MMFTBertForMultipleChoice(VideoQAModel):
         self.encoders.requires_grad_(not config.freeze_encoders)
 
     def get_input_embeddings(self) -> nn.Embedding:
-        return next(iter(self.encoders.values())).model.get_input_embeddings()
+        return cast(TextEncoder, next(self.encoders.children())).words
 
     def forward(
         self,
@@ -118,8 +119,10 @@ class MMFTBertForMultipleChoice(VideoQAModel):
 
         states = self._encode(input_ids, lengths, token_type_ids, mark_ids)  # each (all choices, hidden)
         if self.frame_attention:
-            assert appearance is not None and video_index is not None
-            video_of_choice = video_index[owners(num_choices, self.device)]
+            assert appearance is not None
+            video_of_choice = owners(num_choices, self.device)
+            if video_index is not None:
+                video_of_choice = video_index[video_of_choice]
             appearance = appearance.to(compute_dtype(self.classifier.score.weight))
             states.append(self.frame_attention(states[0], appearance, video_of_choice))
 

@@ -76,14 +76,13 @@ class BlockPacking(Packing):
 
     @staticmethod
     def _attend_block(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, dropout_probability: float) -> Tensor:
-        query, key, value = (states.transpose(0, 1) for states in (query, key, value))  # (heads, tokens, width)
-        if not dropout_probability:
-            output = F.scaled_dot_product_attention(query[None], key[None], value[None], mask.to(query.dtype))
-            return output[0].transpose(0, 1)
-        # The fused CPU kernel has no dropout. Float32, as bfloat16 would compile a kernel for every new length.
-        scores = torch.baddbmm(mask, query.float(), key.float().mT, alpha=query.shape[-1] ** -0.5)
+        # Plain products beat the fused CPU kernel at these lengths. In bfloat16 each new length compiles kernels,
+        # which pays for the forward pass's two products and not for the backward pass's four more.
+        dtype = torch.promote_types(value.dtype, torch.float32) if value.requires_grad else value.dtype
+        queries, keys, values = (it.transpose(0, 1).to(dtype) for it in (query, key, value))  # (heads, tokens, width)
+        scores = torch.baddbmm(mask.to(dtype), queries, keys.mT, alpha=query.shape[-1] ** -0.5)
         weights = dropout(scores.softmax(dim=-1), dropout_probability, training=True)
-        return (weights @ value.float()).to(value.dtype).transpose(0, 1)
+        return (weights @ values).to(value.dtype).transpose(0, 1)
 
 
 class JaggedPacking(Packing):
@@ -91,7 +90,7 @@ class JaggedPacking(Packing):
 
     @cached_property
     def plans(self) -> list[tuple[tuple[Tensor, int, int], tuple[Tensor, int, int], Tensor | None]]:
-        """How the queries divide, how the keys divide, and which tokens the keys are: for all queries, and for [CLS]."""
+        """How queries divide, how keys divide, and which tokens the keys are: for all queries, and for [CLS]."""
         plans = []
         for parts, query_lengths in (
             (np.flatnonzero(self.part_lengths), self.part_lengths),

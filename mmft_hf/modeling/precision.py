@@ -1,5 +1,7 @@
 """Where, and in which number format, things run by default."""
 
+from functools import cache
+
 import torch
 
 
@@ -7,6 +9,7 @@ def default_device() -> torch.device:
     return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
 
 
+@cache
 def default_dtype(device: torch.device | str) -> torch.dtype:
     """bfloat16 where the hardware has it. Emulated, it is slower than float32."""
     match torch.device(device).type:

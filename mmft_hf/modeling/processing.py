@@ -140,7 +140,7 @@ class VideoQAProcessor(ProcessorMixin):
     def _features(self, inputs: Inputs) -> dict[str, Any]:
         spec = self.feature_spec
         shapes = {"appearance": (spec.num_clips, spec.frames_per_clip), "motion": (spec.num_clips,)}
-        features = {name: inputs[name] for name in self.video_inputs if name in shapes}
+        features: dict[str, Any] = {name: inputs[name] for name in self.video_inputs if name in shapes}
         for name, array in features.items():
             if (shape := tuple(np.shape(array)))[:-1] != shapes[name]:
                 raise ValueError(f"`{name}` has shape {shape}. This model takes {(*shapes[name], 'width')}.")
@@ -148,12 +148,14 @@ class VideoQAProcessor(ProcessorMixin):
 
     @staticmethod
     def _collate_features(examples: Sequence[Example]) -> dict[str, torch.Tensor]:
-        """Each distinct video's features once, and the index of each question's video."""
+        """Each distinct video's features once, and each question's video where some share one."""
         if not examples[0].features:
             return {}
         videos = {example.video_key: example.features for example in examples}
-        position = {key: index for index, key in enumerate(videos)}
-        batch = {"video_index": torch.tensor([position[example.video_key] for example in examples])}
+        batch = {}
+        if len(videos) < len(examples):
+            position = {key: index for index, key in enumerate(videos)}
+            batch["video_index"] = torch.tensor([position[example.video_key] for example in examples])
         for name, first in examples[0].features.items():
             arrays = [video[name] for video in videos.values()]
             batch[name] = torch.stack(arrays) if torch.is_tensor(first) else torch.from_numpy(np.stack(arrays))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -116,7 +116,7 @@ class MMFTBertProcessor(VideoQAProcessor):
             examples += [self._example(row, context, tokens) for row, context in zip(rows, contexts, strict=True)]
         return examples
 
-    def _example(self, row: Inputs, contexts: dict[str, list[Piece]], tokens: dict[str, Tokens]) -> Example:
+    def _example(self, row: Inputs, contexts: dict[Any, list[Piece]], tokens: dict[str, Tokens]) -> Example:
         question, choices = tokens[row["question"]], [tokens[choice] for choice in row["choices"]]
         taken = len(question) + max(map(len, choices)) + _SPECIAL_TOKENS
         self._check_length(row["question"], taken)

@@ -115,6 +115,10 @@ class TextEncoder(nn.Module):
         self.anatomy = BERT_FAMILY.get(config.model_type)
         self.packed_layer = PackedLayer(config, self.anatomy) if self.anatomy else None
 
+    @property
+    def words(self) -> nn.Embedding:
+        return self.model.get_input_embeddings()
+
     def load_pretrained(self, name: str) -> None:
         verbosity = logging.get_verbosity()
         logging.set_verbosity_error()  # its report would list every layer and head that we leave out on purpose
@@ -132,7 +136,7 @@ class TextEncoder(nn.Module):
         self, input_ids: Tensor, groups: Groups, token_type_ids: Tensor | None = None, added: Tensor | None = None
     ) -> Tensor:
         """(tokens,) -> (segments, hidden). `added`, of shape (tokens, width), is added to the word embeddings."""
-        inputs = {"inputs_embeds": self.model.get_input_embeddings()(input_ids)}
+        inputs = {"inputs_embeds": self.words(input_ids)}
         if added is not None:
             inputs["inputs_embeds"] = inputs["inputs_embeds"] + added
         if getattr(self.model.config, "type_vocab_size", 0) > 1 and token_type_ids is not None:

@@ -21,7 +21,7 @@ class Share(NamedTuple):
     weight: float
 
 
-class ShareSampler(Sampler[Share]):
+class ShareSampler(Sampler[Any]):
     """This process's shares of each batch of an epoch.
 
     A batch depends on the seed, the epoch and the total batch size alone. So any number of processes and accumulation

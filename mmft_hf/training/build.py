@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -13,9 +14,12 @@ from transformers import AutoModel, AutoTokenizer
 from mmft_hf import FeatureSpec, MMFTBertConfig
 from mmft_hf.datasets_scripts.table import Question, Table
 from mmft_hf.inference import load_run
-from mmft_hf.media.inputs import available_inputs
+from mmft_hf.media.answer_vectors import embed_answers, text_tower_of
+from mmft_hf.media.inputs import VideoInputs, available_inputs
+from mmft_hf.media.provenance import FEATURES
 from mmft_hf.modeling.base import VideoQAConfig, VideoQAModel
-from mmft_hf.modeling.processing import Example, VideoQAProcessor
+from mmft_hf.modeling.gnnm_features import Standardizer
+from mmft_hf.modeling.processing import VideoQAProcessor
 from mmft_hf.modeling.processing_mmft_bert import STREAM_INPUTS
 from mmft_hf.modeling.text_encoder import TextEncoder, load_encoder_config
 from mmft_hf.training.recipe import MODELS, Recipe
@@ -23,6 +27,8 @@ from mmft_hf.training.settings import Sources
 from mmft_hf.training.words import read_word_vectors, word_tokenizer
 
 logger = logging.getLogger(__name__)
+
+_SAMPLE_VIDEOS = 256
 
 
 class Builder:
@@ -37,6 +43,7 @@ class Builder:
             self.parent, parent_processor = self._load_parent(self.sources.init_from)
             settings = {**_fields(parent_processor), **_fields(self.parent.config)}
             settings |= {name: recipe.settings[name] for name in recipe.overridden}
+            settings["feature_spec"] = dataclasses.replace(settings["feature_spec"], imported=[])  # this table decides
         else:
             settings = self._fresh_settings()
         settings |= (
@@ -47,6 +54,8 @@ class Builder:
 
         self.config: VideoQAConfig = self.config_class(**_only(settings, self.config_class))
         self.processor: VideoQAProcessor = processor_class(**_only(settings | _fields(self.config), processor_class))
+        matches = getattr(self.config, "matches_answers", False)
+        self.text_tower = text_tower_of(self.processor.feature_spec) if matches else None
 
     def _load_parent(self, run: str) -> tuple[VideoQAModel, VideoQAProcessor]:
         model, processor = load_run(run)
@@ -79,8 +88,8 @@ class Builder:
         streams = settings.get("streams") or [stream for stream in ("q", "v", "s") if stream in available]
         if lacking := [stream for stream in streams if stream not in available]:
             raise ValueError(
-                f"The stream {lacking[0]!r} reads {STREAM_INPUTS[lacking[0]]}, and {table.source} has neither those nor "
-                f"videos to make them from. Add them, or pass --streams {','.join(sorted(available & {*streams}))}."
+                f"The stream {lacking[0]!r} reads {STREAM_INPUTS[lacking[0]]}, and {table.source} has neither those "
+                f"nor videos to make them from. Add them, or pass --streams {','.join(sorted(available & {*streams}))}."
             )
         logger.info("Streams: %s.", ", ".join(f"{name} ({STREAM_INPUTS.get(name, 'question')})" for name in streams))
         return {"streams": streams}
@@ -101,10 +110,11 @@ class Builder:
             derived |= {"tokenizer": tokenizer, "vocab_size": len(tokenizer)}
         return derived
 
-    def build_model(self, train: Sequence[Question], example: Example) -> VideoQAModel:
-        """The model for the answers in `train`, and for features as wide as those of `example`."""
+    def build_model(self, train: Sequence[Question], inputs: VideoInputs) -> VideoQAModel:
+        """The model for the answers in `train`, and for features like theirs in `inputs`."""
         config = self.config
-        for name, features in example.features.items():
+        sample = _sample_features(train, inputs)
+        for name, features in sample.items():
             setattr(config, f"{name}_size", features.shape[-1])
         counts = Counter(str(question.answer) for question in train)
         answers = sorted(counts, key=lambda answer: (-counts[answer], answer))[: self.sources.max_answers]
@@ -118,10 +128,15 @@ class Builder:
 
         model = AutoModel.from_config(config, trust_remote_code=False)
         with torch.no_grad():
+            for name, module in model.named_modules():
+                if isinstance(module, Standardizer):
+                    module.fit(sample[name.rpartition(".")[2]])
             if self.parent:
                 _inherit(model, self.parent)
             else:
                 self._load_pretrained(model)
+            if self.text_tower:
+                model.matching.fit(sample["appearance"], embed_answers(self.text_tower, answers))
         return model
 
     def _load_pretrained(self, model: VideoQAModel) -> None:
@@ -138,12 +153,19 @@ class Builder:
             logger.info("Word vectors cover %d of %d words.", len(vectors), len(vocabulary))
 
 
+def _sample_features(questions: Sequence[Question], inputs: VideoInputs) -> dict[str, torch.Tensor]:
+    """The features of some of the questions' videos, spread over them all."""
+    videos = list({question.video_id: question for question in questions}.values())
+    rows = [inputs[question] for question in videos[:: math.ceil(len(videos) / _SAMPLE_VIDEOS)]]
+    return {name: torch.from_numpy(np.stack([row[name] for row in rows])) for name in FEATURES if name in inputs.needs}
+
+
 def _inherit(model: VideoQAModel, parent: VideoQAModel) -> None:
     """Copy the weights that keep their meaning. New answers and words, and another task's decoder, start afresh."""
     old, new = parent.config, model.config
     inherited = parent.state_dict()
     for name, weight in model.state_dict().items():
-        if name not in inherited or ("decoder." in name and old.task != new.task):
+        if name not in inherited or name.startswith("matching.") or ("decoder." in name and old.task != new.task):
             continue
         if "decoder.output." in name:
             shared = [answer for answer in new.label2id if answer in old.label2id]

@@ -76,7 +76,7 @@ def train(
     coverage = table.coverage("train") * len(train_rows) / asked
 
     set_seed(args.seed)
-    model = builder.build_model(train_rows, encode_questions(processor, train_rows[:1], inputs)[0])
+    model = builder.build_model(train_rows, inputs)
     train_rows, labels = _learnable(model.config, train_rows)
     examples = encode_questions(processor, train_rows, inputs)
     if args.device.type == "cuda" and not args.dataloader_num_workers:

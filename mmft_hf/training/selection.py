@@ -9,7 +9,7 @@ from mmft_hf.training.settings import Selection
 
 
 def split_for_training(table: Table, selection: Selection) -> tuple[list[Question], list[Question], str | None]:
-    """The training questions, the selection questions, and a name for the latter. The test split is never among them."""
+    """The training questions, the selection questions, and a name for the latter. The test split is in neither."""
 
     def labelled(split: str) -> list[Question]:
         return [row for row in table.questions(split) if row.answer is not None] if split in table.splits else []

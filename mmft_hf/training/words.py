@@ -54,6 +54,6 @@ def _lines(path: Path, width: int) -> Iterator[bytes]:
         with path.open("rb") as file:
             yield from file
         return
-    with zipfile.ZipFile(path) as archive:  # glove.6B.zip holds one file per width
-        with archive.open(max(archive.namelist(), key=lambda name: f".{width}d." in name)) as member:
-            yield from member
+    members = zipfile.Path(path).iterdir()  # glove.6B.zip holds one file per width
+    with max(members, key=lambda member: f".{width}d." in member.name).open("rb") as member:
+        yield from member

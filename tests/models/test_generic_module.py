@@ -50,7 +50,9 @@ def plain(module, x, context, pool):
 @pytest.mark.parametrize("pool", [False, True])
 @pytest.mark.parametrize("positions", [False, True])
 @pytest.mark.parametrize("residual", ["around", "inside"])
-@pytest.mark.parametrize(("middle_attention", "width"), [("time", 10), ("components", 10), ("components", 70)])
+@pytest.mark.parametrize(
+    ("middle_attention", "width"), [("time", 4), ("time", 10), ("components", 10), ("components", 70)]
+)
 def test_outputs_and_gradients_follow_the_equations(middle_attention, width, residual, positions, pool):
     torch.manual_seed(0)
     module = GenericModule(width, 6, middle_attention, residual, positions).double()

@@ -8,7 +8,6 @@ from tiny import encoder_config, make_encoder
 from transformers import AutoModel
 
 from mmft_hf.modeling import text_encoder
-from mmft_hf.modeling.layers import dropout, linear
 from mmft_hf.modeling.packing import BlockPacking, JaggedPacking
 from mmft_hf.modeling.text_encoder import TextEncoder, load_encoder_config
 
@@ -94,15 +93,3 @@ def test_only_the_layers_that_are_read_get_built(tmp_path):
     assert not [name for name in encoder.state_dict() if "pooler" in name or "layer.3" in name]
     with pytest.raises(ValueError, match="layers 1 to 6"):
         load_encoder_config(folder, 7)
-
-
-def test_dropout_drops_its_share_and_keeps_the_mean():
-    torch.manual_seed(0)
-    dropped = dropout(torch.ones(1001, 333), 0.1, training=True)
-    assert (dropped == 0).float().mean().item() == pytest.approx(0.1, abs=0.003)
-    assert dropped.mean().item() == pytest.approx(1, abs=0.003)
-
-
-def test_linear_takes_any_strides():
-    states, weight, bias = torch.randn(4, 16, 50).mT, torch.randn(7, 16), torch.randn(7)
-    torch.testing.assert_close(linear(states, weight, bias), states @ weight.T + bias)

@@ -1,6 +1,6 @@
 """Runs several `mmft-hf` commands in one launch, since a process takes seconds to start.
 
-A command given as {"kill": [function, call], ...} runs in a child that gets SIGKILL on entering that call of the function.
+A command with {"kill": [function, call]} runs in a child that gets SIGKILL on entering that call of the function.
 """
 
 import itertools

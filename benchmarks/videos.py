@@ -1,0 +1,83 @@
+"""Work on video files: extraction against a plain program, and `ask` against a small video language model."""
+
+import statistics
+from pathlib import Path
+
+import torch
+from measure import DEFAULT, DEVICE, Result, apart, now, report
+
+PEER = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
+QUESTIONS = ["What does the person do first?", "What does the person do last?", "Who is there?", "What is moving?"]
+FRAMES, NEW_TOKENS = 8, 4
+
+
+def seconds_only(seconds: float) -> Result:
+    return Result(seconds, 0, 0, [])
+
+
+def extraction(options) -> None:
+    from extraction import compare
+
+    if not options.videos:
+        print("| extraction: not run, since --videos names none |")
+    for suffix in sorted({Path(video).suffix for video in options.videos or []}):
+        figures = apart(compare, [video for video in options.videos if video.endswith(suffix)])
+        assert figures["mean_cosine"] > 0.98, figures
+        ours, plain = (seconds_only(figures[f"{side}_seconds_per_video"]) for side in ("our", "plain"))
+        report(f"extraction with ResNet-50, one {suffix} video", ours, "plain program", plain, DEFAULT)
+
+
+def first_and_further(answer, videos: list[str]) -> tuple[Result, Result]:
+    """The median seconds for a video's first question and for its further ones. The first video only warms up."""
+    times = []
+    for video in videos:
+        for question in QUESTIONS:
+            start = now()
+            answer(video, question)
+            times.append(now() - start)
+    first, further = times[len(QUESTIONS) :: len(QUESTIONS)], times[len(QUESTIONS) :]
+    del further[:: len(QUESTIONS)]
+    return seconds_only(statistics.median(first)), seconds_only(statistics.median(further))
+
+
+def ours(run: str, videos: list[str]) -> tuple[Result, Result]:
+    from transformers import pipeline
+
+    import mmft_hf  # noqa: F401  (registers the task)
+
+    return first_and_further(pipeline("video-question-answering", model=run), videos)
+
+
+def smolvlm(videos: list[str]) -> tuple[Result, Result]:
+    """Greedy answers of a few tokens, with each video's frames encoded once and kept."""
+    import numpy as np
+    from transformers import AutoModelForImageTextToText, AutoTokenizer
+
+    from mmft_hf.media.reader import sample_frames
+
+    model = AutoModelForImageTextToText.from_pretrained(PEER, dtype=DEFAULT).to(DEVICE)
+    tokenizer, side, encoded = AutoTokenizer.from_pretrained(PEER), model.config.vision_config.image_size, {}
+    frame = f"<fake_token_around_image><global-img>{'<image>' * model.model.image_seq_len}<fake_token_around_image>"
+
+    @torch.no_grad()
+    def answer(video: str, question: str) -> torch.Tensor:
+        if video not in encoded:
+            pixels = np.stack([image.resize((side, side)) for _, image in sample_frames(video, FRAMES, size=side)])
+            pixels = torch.from_numpy(pixels).permute(0, 3, 1, 2)[None].to(DEVICE, DEFAULT) / 127.5 - 1
+            encoded[video] = model.get_image_features(pixels).pooler_output
+        prompt = f"<|im_start|>User: {frame * FRAMES}{question} Answer briefly.<end_of_utterance>\nAssistant:"
+        ids = tokenizer(prompt, return_tensors="pt").input_ids.to(DEVICE)
+        embeddings = model.get_input_embeddings()(ids)
+        embeddings[ids == model.config.image_token_id] = encoded[video].flatten(0, 1)
+        return model.generate(inputs_embeds=embeddings, max_new_tokens=NEW_TOKENS, do_sample=False)
+
+    return first_and_further(answer, videos)
+
+
+def ask(options) -> None:
+    if not options.run or len(options.videos or []) < 2:
+        print("| ask: not run, since it needs --run and at least two --videos |")
+        return
+    pairs = zip(apart(ours, options.run, options.videos), apart(smolvlm, options.videos), strict=True)
+    for which, (our_result, peer) in zip(("a video's first question", "a further question"), pairs, strict=True):
+        report(f"`ask` with gnnm-small, {which}", our_result, "SmolVLM2-256M", peer, DEFAULT)

@@ -1,0 +1,43 @@
+"""Two additions to the paper that help GNNM-VQA learn from few videos. Both hold statistics, and train nothing."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .precision import full_precision
+
+
+class Standardizer(nn.Module):
+    """Centres and scales each feature as on the training videos, so that what they share does not drown the rest."""
+
+    def __init__(self, width: int):
+        super().__init__()
+        self.mean, self.std = nn.Buffer(torch.zeros(width)), nn.Buffer(torch.ones(width))
+
+    def fit(self, features: Tensor) -> None:
+        std, mean = torch.std_mean(features.flatten(0, -2).float(), dim=0, correction=0)
+        self.mean.copy_(mean)
+        self.std.copy_(std.clamp(min=0.1 * float(std.mean()) or 1.0))  # a still feature must not blow up later
+
+    def forward(self, features: Tensor) -> Tensor:
+        return (features - self.mean.to(features.dtype)).div_(self.std.to(features.dtype))
+
+
+class AnswerMatching(nn.Module):
+    """How much more than the average training video a video resembles each answer's text, by a dual-tower backbone."""
+
+    def __init__(self, num_answers: int, width: int):
+        super().__init__()
+        self.answers, self.mean = nn.Buffer(torch.zeros(num_answers, width)), nn.Buffer(torch.zeros(width))
+
+    def _pool(self, appearance: Tensor) -> Tensor:
+        return F.normalize(appearance.flatten(1, 2).to(self.mean.dtype), dim=-1).mean(dim=1)
+
+    def fit(self, appearance: Tensor, answer_vectors: Tensor) -> None:
+        self.answers.copy_(answer_vectors)
+        self.mean.copy_(self._pool(appearance).mean(dim=0))
+
+    def forward(self, appearance: Tensor) -> Tensor:
+        """(videos, clips, frames, width) -> (videos, answers)."""
+        with full_precision(appearance.device):
+            return F.linear(self._pool(appearance) - self.mean, self.answers)

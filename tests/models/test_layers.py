@@ -1,0 +1,57 @@
+"""The quick layers against torch's own."""
+
+import pytest
+import torch
+from torch.nn.utils.rnn import pack_sequence
+
+from mmft_hf.modeling.layers import LSTM, Linear, dropout, linear
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    torch.manual_seed(0)
+    dropped = dropout(torch.ones(1001, 333), 0.1, training=True)
+    assert (dropped == 0).float().mean().item() == pytest.approx(0.1, abs=0.003)
+    assert dropped.mean().item() == pytest.approx(1, abs=0.003)
+
+
+def assert_same_values_and_gradients(found, expected, inputs):
+    direction = torch.randn_like(found)
+    for_each = [(it, *torch.autograd.grad(it, inputs, direction)) for it in (found, expected)]
+    torch.testing.assert_close(*for_each, atol=1e-3, rtol=1e-4)
+
+
+def test_large_products_with_any_strides():
+    torch.manual_seed(0)
+    states, weight, bias = (torch.randn(shape, requires_grad=True) for shape in ((4, 256, 75), (256, 130), (130,)))
+    for rows in (
+        states.mT,
+        states.mT[:1].expand(4, -1, -1),
+        states.flatten()[:51200].view(200, 256).repeat(1, 2)[:, ::2].repeat(2, 1),
+    ):
+        found, expected = linear(rows, weight.T, bias), rows @ weight + bias
+        leaves = (rows, weight, bias)
+        assert_same_values_and_gradients(found, expected, leaves)
+        torch.testing.assert_close(
+            *(torch.autograd.grad(it.sum(), weight) for it in (linear(rows, weight.T), rows @ weight)),
+            atol=1e-3,
+            rtol=1e-4,
+        )
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_serving_keeps_the_weights_whole_and_ends_with_training(dtype):
+    layer, states = Linear(40, 24).eval(), torch.randn(2, 5, 40)
+    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16, enabled=dtype == torch.bfloat16):
+        expected = layer(states)
+        layer.serve(dtype)
+        torch.testing.assert_close(layer(states), expected)
+        assert layer.weight.dtype == torch.float32 and list(layer.state_dict()) == ["weight", "bias"]
+    assert layer.train().served is None
+
+
+def test_lstm():
+    torch.manual_seed(0)
+    lstm = LSTM(5, 7)
+    sequences = pack_sequence([torch.randn(length, 5) for length in (3, 1, 6, 3, 2)], enforce_sorted=False)
+    expected = torch.nn.LSTM.forward(lstm, sequences)[1][0][0]
+    assert_same_values_and_gradients(lstm(sequences), expected, list(lstm.parameters()))
