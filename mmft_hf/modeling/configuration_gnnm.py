@@ -57,6 +57,8 @@ class GNNMConfig(VideoQAConfig):
         super().__post_init__(**kwargs)
         if self.hidden_size < 0:
             raise ValueError(f"hidden_size must be 0 or more, not {self.hidden_size}.")
+        if not (0 <= self.dropout < 1 and 0 <= self.feature_dropout < 1):
+            raise ValueError("dropout and feature_dropout must be from 0 to below 1.")
         if self.two_stage and not self.hidden_size:
             raise ValueError("The warm-up reads the video alone, so it needs a hidden_size above 0.")
         if self.count_range is not None and (len(self.count_range) != 2 or self.count_range[0] > self.count_range[1]):

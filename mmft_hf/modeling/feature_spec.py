@@ -41,7 +41,7 @@ class FeatureSpec:
     num_clips: int = 8
     frames_per_clip: int = 4
     sampling: Literal["uniform", "consecutive"] = "uniform"
-    image_size: int = 112
+    image_size: int = 224
     appearance_backbone: str = "facebook/dinov2-small"
     motion_backbone: str = "difference"
     speech_model: str = "openai/whisper-base"

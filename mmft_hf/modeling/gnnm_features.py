@@ -1,4 +1,4 @@
-"""Two additions to the paper that help GNNM-VQA learn from few videos. Both hold statistics, and train nothing."""
+"""Additions to the paper that help GNNM-VQA learn from few videos. None has a weight to train."""
 
 import torch
 from torch import Tensor, nn

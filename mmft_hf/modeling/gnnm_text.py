@@ -1,8 +1,10 @@
 """GNNM-VQA's two readers of questions and choices. Each maps packed tokens to one vector per text."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pack_padded_sequence
+from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
 
 from .configuration_gnnm import GNNMConfig
 from .layers import LSTM, Linear, dropout
@@ -26,8 +28,10 @@ class BiLSTMReader(nn.Module):
         ends, steps = sizes.cumsum(0), torch.arange(max(lengths))[:, None]
         finals = []
         for lstm, places in zip(self.directions, (ends - sizes + steps, ends - 1 - steps), strict=True):
-            order = pack_padded_sequence(places, sizes, enforce_sorted=False).to(words.device)
-            finals.append(lstm(order._replace(data=words.index_select(0, order.data))))
+            order = pack_padded_sequence(places, sizes, enforce_sorted=False)
+            indices = order.data, order.sorted_indices, order.unsorted_indices
+            data, *sorting = (cast(Tensor, index).to(words.device, non_blocking=True) for index in indices)
+            finals.append(lstm(PackedSequence(words.index_select(0, data), order.batch_sizes, *sorting)))
         return self.project(dropout(torch.cat(finals, dim=-1), self.dropout, self.training))
 
 

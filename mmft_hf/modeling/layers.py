@@ -47,24 +47,31 @@ def linear(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
 class Linear(nn.Linear):
     """A layer that does a model's heavy work."""
 
-    served: tuple[Tensor, Tensor | None] | None = None
+    served: tuple[Tensor, Tensor | None, int] | None = None
 
     def serve(self, dtype: torch.dtype) -> None:
-        """Until the next `train()`, keep a copy of the weights in the format and order in which products read them."""
+        """Keep a copy of the weights in the format and order in which products read them, for as long as they stand."""
         weight = self.weight.detach().to(dtype)
         if _HAS_ONEDNN and weight.is_cpu and dtype in (torch.float32, default_dtype("cpu")):
             weight = torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
-        self.served = weight, None if self.bias is None else self.bias.detach().to(dtype)
+        self.served = weight, None if self.bias is None else self.bias.detach().to(dtype), self.weight._version
 
     def train(self, mode: bool = True) -> Self:
         if mode:
             self.served = None
         return super().train(mode)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"served": None}  # oneDNN's order cannot be copied
+
     def forward(self, states: Tensor) -> Tensor:
         if self.served and not torch.is_grad_enabled():
-            weight, bias = self.served
-            if (weight.dtype, weight.device) == (compute_dtype(self.weight), states.device):
+            weight, bias, version = self.served
+            if (version, weight.dtype, weight.device) == (
+                self.weight._version,
+                compute_dtype(self.weight),
+                states.device,
+            ):
                 return (_onednn_linear if weight.is_mkldnn else F.linear)(states.to(weight.dtype), weight, bias)
         return linear(states, self.weight, self.bias)
 

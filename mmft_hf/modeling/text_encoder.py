@@ -7,7 +7,6 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, PretrainedConfig
 from transformers.activations import get_activation
 from transformers.modeling_layers import GradientCheckpointingLayer
-from transformers.utils import logging
 
 from .layers import Linear, dropout
 from .packing import Groups, Packing, pack
@@ -119,18 +118,10 @@ class TextEncoder(nn.Module):
     def words(self) -> nn.Embedding:
         return self.model.get_input_embeddings()
 
-    def load_pretrained(self, name: str) -> None:
-        verbosity = logging.get_verbosity()
-        logging.set_verbosity_error()  # its report would list every layer and head that we leave out on purpose
-        try:
-            source, report = AutoModel.from_pretrained(name, config=self.model.config, output_loading_info=True)
-        finally:
-            logging.set_verbosity(verbosity)
-        wanted = self.model.state_dict().keys()
-        if missing := sorted(wanted & set(report["missing_keys"])):
-            raise ValueError(f"{name} lacks {len(missing)} of the encoder's weights, such as {missing[0]}.")
-        self.model.load_state_dict({key: weight for key, weight in source.state_dict().items() if key in wanted})
-        self.model.config.name_or_path = ""
+    def copy_weights(self, source: nn.Module) -> None:
+        """Take the weights of a stock model, which may have more layers and a pooler."""
+        weights = source.state_dict()
+        self.model.load_state_dict({name: weights[name] for name in self.model.state_dict()})
 
     def forward(
         self, input_ids: Tensor, groups: Groups, token_type_ids: Tensor | None = None, added: Tensor | None = None

@@ -1,9 +1,11 @@
 # GNNM-VQA for a CPU or a few thousand questions. The task comes from the table.
 model_type: gnnm-vqa
 hidden_size: 128
+standardize_features: true
+feature_dropout: 0.5
 
-num_train_epochs: 25
-per_device_train_batch_size: 32
+num_train_epochs: 40
+per_device_train_batch_size: 36
 questions_per_video: 3
 learning_rate: 1.0e-3
 warmup_steps: 0.05

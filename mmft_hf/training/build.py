@@ -16,6 +16,7 @@ from mmft_hf.datasets_scripts.table import Question, Table
 from mmft_hf.inference import load_run
 from mmft_hf.media.answer_vectors import embed_answers, text_tower_of
 from mmft_hf.media.inputs import VideoInputs, available_inputs
+from mmft_hf.media.pretrained import Checkpoint
 from mmft_hf.media.provenance import FEATURES
 from mmft_hf.modeling.base import VideoQAConfig, VideoQAModel
 from mmft_hf.modeling.gnnm_features import Standardizer
@@ -141,10 +142,10 @@ class Builder:
 
     def _load_pretrained(self, model: VideoQAModel) -> None:
         if self.sources.encoder:
-            first, *others = (module for module in model.modules() if isinstance(module, TextEncoder))
-            first.load_pretrained(self.sources.encoder)
-            for encoder in others:
-                encoder.load_state_dict(first.state_dict())
+            source = Checkpoint(self.sources.encoder, "main").load(AutoModel, model.config.encoder_config)
+            for module in model.modules():
+                if isinstance(module, TextEncoder):
+                    module.copy_weights(source)
         elif self.sources.word_vectors:
             words, vocabulary = model.get_input_embeddings().weight, self.processor.tokenizer.get_vocab()
             vectors = read_word_vectors(self.sources.word_vectors, vocabulary, words.shape[1])

@@ -1,5 +1,7 @@
 """The quick layers against torch's own."""
 
+import copy
+
 import pytest
 import torch
 from torch.nn.utils.rnn import pack_sequence
@@ -41,11 +43,14 @@ def test_large_products_with_any_strides():
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_serving_keeps_the_weights_whole_and_ends_with_training(dtype):
     layer, states = Linear(40, 24).eval(), torch.randn(2, 5, 40)
-    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16, enabled=dtype == torch.bfloat16):
+    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16, enabled=dtype == torch.bfloat16, cache_enabled=False):
         expected = layer(states)
         layer.serve(dtype)
         torch.testing.assert_close(layer(states), expected)
         assert layer.weight.dtype == torch.float32 and list(layer.state_dict()) == ["weight", "bias"]
+        torch.testing.assert_close(copy.deepcopy(layer)(states), expected)
+        layer.load_state_dict({"weight": torch.zeros(24, 40), "bias": torch.zeros(24)})
+        assert not layer(states).any()
     assert layer.train().served is None
 
 

@@ -86,7 +86,7 @@ def test_other_encoders_run_padded_and_ignore_their_neighbours(model_type):
 def test_only_the_layers_that_are_read_get_built(tmp_path):
     folder = str(make_encoder(tmp_path, num_hidden_layers=6))
     encoder = TextEncoder(load_encoder_config(folder, -4)).eval()
-    encoder.load_pretrained(folder)
+    encoder.copy_weights(AutoModel.from_pretrained(folder))
     ids = torch.randint(5, 20, (9,))
     expected = AutoModel.from_pretrained(folder)(ids[None], output_hidden_states=True).hidden_states[-4][:, 0]
     torch.testing.assert_close(encoder(ids, [[0, 9]]), expected, atol=1e-5, rtol=0)

@@ -5,7 +5,7 @@ import zipfile
 import pytest
 import torch
 from safetensors.torch import load_file
-from tiny import make_frames_table, make_tvqa_table, run
+from tiny import make_frames_table, make_tokenizer, make_tvqa_table, run
 from transformers import AutoConfig, AutoModel, AutoProcessor
 
 from mmft_hf.files import read_json
@@ -26,6 +26,7 @@ def test_a_run_logs_each_stream_keeps_its_best_and_repeats_from_its_recipe(mmft,
     assert len(scored) == 4 and {"eval_accuracy_q", "eval_accuracy_v", "eval_accuracy_s"} < set(scored[0])
     assert record(tmp_path / "run")["best_step"] == max((it["eval_accuracy"], it["step"]) for it in scored)[1]
     assert not [path for path in (tmp_path / "run").iterdir() if path.is_dir() or path.suffix == ".bin"]
+    assert str(tmp_path.parent) not in (tmp_path / "run/config.json").read_text()
     torch.testing.assert_close(
         train([tmp_path / "run/recipe.yaml", "--dataset", tvqa_table], tmp_path / "again"), weights
     )
@@ -105,6 +106,24 @@ def test_fine_tuning_keeps_old_answers_and_words_and_adds_new_ones(gnnm, tmp_pat
     assert torch.equal(new["video.frame_projection.weight"], old["video.frame_projection.weight"])
     with pytest.raises(SystemExit, match="image_size cannot change"):
         train(tuning, tmp_path / "other", "--image_size", 32)
+
+
+def test_features_are_scaled_as_on_the_training_videos_and_answers_matched_by_their_text(gnnm, tmp_path):
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    towers = {"text_config": sizes | {"vocab_size": 30}, "vision_config": sizes | {"image_size": 16, "patch_size": 8}}
+    AutoModel.from_config(AutoConfig.for_model("siglip", **towers)).save_pretrained(tmp_path / "siglip")
+    make_tokenizer().save_pretrained(tmp_path / "siglip")
+    with pytest.raises(SystemExit, match="needs a backbone with a text tower"):
+        train(gnnm, tmp_path / "run", "--answer_matching", 50)
+    weights = train(gnnm, tmp_path / "run", "--answer_matching", 50, "--appearance_backbone", tmp_path / "siglip")
+    torch.testing.assert_close(weights["matching.answers"].norm(dim=1), torch.ones(3))
+    assert weights["video.standardizers.appearance.mean"].any()
+
+    model, processor = (auto.from_pretrained(tmp_path / "run") for auto in (AutoModel, AutoProcessor))
+    inputs = processor("what?", appearance=weights["matching.answers"][2].expand(2, 2, -1), motion=torch.zeros(2, 32))
+    matched, model.config.answer_matching = model(**inputs).logits, 0.0
+    likeness = weights["matching.answers"] @ (weights["matching.answers"][2] - weights["matching.mean"])
+    torch.testing.assert_close(matched[0] - model(**inputs).logits[0], 50 * likeness, atol=1e-3, rtol=0)
 
 
 def test_the_task_comes_from_the_table(gnnm, mmft, tiny_encoder, tmp_path):

@@ -1,0 +1,92 @@
+"""The manual's examples run, on tiny data that stands where they expect the real thing."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from datasets import Dataset
+from PIL import Image
+from tiny import make_frames_table, run
+from transformers import AutoModel, AutoProcessor
+
+import mmft_hf
+from mmft_hf.datasets_scripts.table import Table
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+STAND_INS = {
+    r"\b(RUN|SEED\d|NEW|OLD)\b|mmft-demo/runs/gnnm": "runs/actions",
+    r"\bDATA\b|data/tgif-qa": "data/actions",
+    r"mmft-demo/samples/test-0\.mp4": "clip.mp4",
+    r', config="action", videos="gifs"|, \.\.\.(?=\]\))': "",
+    r"accelerate launch train\.py": "mmft-hf train",
+}
+TESTED_ELSEWHERE = re.compile(r"\b(demo|app|push|from-hcrn)\b|me/my-")  # with a browser, a stand-in Hub and so on
+
+
+def examples(page, language):
+    for block in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL):
+        for pattern, stand_in in STAND_INS.items():
+            block = re.sub(pattern, stand_in, block)
+        yield block.replace("\\\n", "")
+
+
+@pytest.fixture(scope="module")
+def command(tiny_encoder, tiny_backbone):
+    """Runs a command line, with tiny models in place of a recipe's."""
+
+    def command(line):
+        arguments = shlex.split(line, comments=True)[1:]
+        if arguments[0] in ("train", "extract") and "--init-from" not in arguments:
+            arguments += ["--encoder", tiny_encoder, "--appearance_backbone", tiny_backbone, "--image_size", 16]
+        run(*arguments, *["--max_steps", 2, "--overwrite"] * (arguments[0] == "train"))
+
+    return command
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory, tvqa_table, command):
+    folder = tmp_path_factory.mktemp("manual")
+    shutil.copytree(tvqa_table, folder / "data/tvqa")
+    shutil.copytree(tvqa_table.with_name("raw"), folder / "downloads/tvqa")
+    shutil.copytree(make_frames_table(folder / "colours", ["red", "blue"]), folder / "data/actions")
+    first, *others = (Image.new("RGB", (16, 16), (25 * second, 0, 0)) for second in range(10))
+    for name in ("clip", "a", "b", *"cdefghijkl"):
+        first.save(folder / f"{name}.mp4", "GIF", save_all=True, append_images=others, duration=1000)
+    files = {
+        "questions.csv": ["video,question,answer", *(f"{name}.mp4,What is it?,a {name}" for name in "abcdefghijkl")],
+        "counts.csv": ["Film,question,answer", "a.mp4,How often?,2"],
+        "fragen.csv": ["Film,Frage,Ja,Nein,Richtig", "a.mp4,Rot?,ja,nein,ja"],
+        "visual.txt": [Table.open(folder / "data/actions").questions("test")[0].id],
+    }
+    for name, lines in files.items():
+        (folder / name).write_text("\n".join(lines))
+    for recipe, name in (("mmft-small", "tvqa"), ("gnnm-small", "actions")):
+        command(f"mmft-hf train {recipe} --dataset {folder}/data/{name} --output_dir {folder}/runs/{name}")
+    return folder
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run(page, workspace, command, monkeypatch):
+    monkeypatch.chdir(workspace)
+    for block in examples(page, "sh"):
+        for line in block.splitlines():
+            if line.startswith("mmft-hf") and not TESTED_ELSEWHERE.search(line) and page.name != "hub.md":
+                command(line)
+    given = {"mmft_hf": mmft_hf, "AutoModel": AutoModel, "AutoProcessor": AutoProcessor, "run": "runs/actions"}
+    given |= {
+        "model": AutoModel.from_pretrained("runs/actions"),
+        "processor": AutoProcessor.from_pretrained("runs/actions"),
+    }
+    given["dataset"] = Dataset.from_list([{"video": "a.mp4", "question": "What is it?"}])
+    for block in examples(page, "python"):
+        if not TESTED_ELSEWHERE.search(block):
+            exec(block, given)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists(), target
