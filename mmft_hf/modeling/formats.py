@@ -5,9 +5,9 @@ from typing import Literal, TypedDict
 Task = Literal["multiple_choice", "open_ended", "count"]
 VideoInput = Literal["subtitles", "concepts", "appearance", "motion"]
 
-# The bits of a token's mark. See `MMFTBertProcessor`.
+# A word's mark is a sum of these bits. A choice's [CLS] has one of the marks after those. See `MMFTBertProcessor`.
 IN_QUESTION, IN_CONTEXT, IN_SPAN, NEAR_QUESTION = 1, 2, 4, 8
-NUM_WORD_MARKS = 16
+FIRST_CLS_MARK, NUM_WORD_MARKS = 16, 21
 
 
 class Cue(TypedDict):

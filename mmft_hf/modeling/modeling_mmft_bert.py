@@ -6,11 +6,12 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from transformers import initialization
 from transformers.utils import ModelOutput
 
 from .base import VideoQAModel
 from .configuration_mmft_bert import MMFTBertConfig
-from .formats import NUM_WORD_MARKS
+from .formats import FIRST_CLS_MARK, NUM_WORD_MARKS
 from .fusion import build_fusion
 from .layers import Linear, owners, to_rows
 from .packing import Groups
@@ -65,10 +66,12 @@ class FrameAttention(nn.Module):
 
 
 class WordMarks(nn.Embedding):
-    """Starts at zero, so that a pretrained encoder starts as it was."""
+    """Words' marks start at zero, and leave a pretrained encoder as it was. Those of [CLS] start along a line: choices'
+    states then differ from the first step, where otherwise training can idle at chance for a whole epoch."""
 
     def reset_parameters(self) -> None:
-        nn.init.zeros_(self.weight)
+        line = torch.linspace(-0.1, 0.1, NUM_WORD_MARKS - FIRST_CLS_MARK)[:, None] * torch.randn(self.embedding_dim)
+        initialization.copy_(self.weight, F.pad(line, (0, 0, FIRST_CLS_MARK, 0)))
 
 
 class MMFTBertForMultipleChoice(VideoQAModel):

@@ -11,7 +11,7 @@ import torch
 from transformers import BatchFeature
 
 from .configuration_mmft_bert import Layout, Stream, text_passes
-from .formats import IN_CONTEXT, IN_QUESTION, IN_SPAN, NEAR_QUESTION, VideoInput
+from .formats import FIRST_CLS_MARK, IN_CONTEXT, IN_QUESTION, IN_SPAN, NEAR_QUESTION, NUM_WORD_MARKS, VideoInput
 from .processing import Example, Inputs, VideoQAProcessor
 from .windows import (
     TVQA_UNKNOWN_SPAN,
@@ -45,7 +45,8 @@ class MMFTBertProcessor(VideoQAProcessor):
     Args:
         streams, single_bert, layout, word_marks: as in the model's config. A token's mark says whether it also occurs
             in the question, whether it occurs in the context, whether that is inside the time span, and whether it is
-            in the lines that best match the question.
+            in the lines that best match the question. A choice's [CLS] is marked with the share of its new words that
+            the context has.
         max_length: tokens per context, question and choice. Only the context is ever cut.
         window: "overlap" reads the cues within `window_margin` seconds of the span. "tvqa" is that benchmark's rule.
         truncation: "relevance" keeps the subtitles that best match the question and choices; "end" keeps the first.
@@ -162,15 +163,20 @@ class MMFTBertProcessor(VideoQAProcessor):
         def run(ids: Tokens, token_type: int = 0) -> list[Tokens]:
             return [ids, [token_type] * len(ids), [found.get(token, 0) for token in ids]]
 
+        def heading(choice: Tokens, token_type: int = 0) -> list[Tokens]:
+            new = {token for token in choice if not found.get(token, 0) & IN_QUESTION} - {*stop}
+            share = sum(token in found for token in new) / max(len(new), 1)
+            return [cls, [token_type], [FIRST_CLS_MARK + round(share * (NUM_WORD_MARKS - FIRST_CLS_MARK - 1))]]
+
         cls, sep = [self.tokenizer.cls_token_id], [self.tokenizer.sep_token_id]
         own_marks = [mark | found[token] & IN_QUESTION for token, mark in zip(context, context_marks, strict=True)]
-        opening, read, asked = run(cls), [context, [0] * len(context), own_marks], run(question + sep)
+        read, asked = [context, [0] * len(context), own_marks], run(question + sep)
         if self.layout == "shared":
-            parts = [[opening, read, run(stop), asked], *([run(cls + choice + sep, 1)] for choice in choices)]
+            parts = [[run(cls), read, run(stop), asked], *([heading(it, 1), run(it + sep, 1)] for it in choices)]
         elif self.use_time_spans:  # eq. 1, 3 and 5
-            parts = [[opening, read, run(stop), asked, run(choice, 1)] for choice in choices]
+            parts = [[heading(choice), read, run(stop), asked, run(choice, 1)] for choice in choices]
         else:  # section 5.3
-            parts = [[opening, asked, run(choice, 1), run(stop), read] for choice in choices]
+            parts = [[heading(choice), asked, run(choice, 1), run(stop), read] for choice in choices]
         array = np.array(
             [[value for part in parts for run_ in part for value in run_[row]] for row in range(3)], np.int32
         )

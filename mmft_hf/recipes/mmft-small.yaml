@@ -9,6 +9,6 @@ max_length: 192
 num_train_epochs: 2
 per_device_train_batch_size: 16
 learning_rate: 7.0e-5
-new_layer_rate_factor: 30
+new_layer_rate_factor: 20
 warmup_steps: 0.1
 weight_decay: 0.01

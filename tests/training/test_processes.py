@@ -54,7 +54,17 @@ def test_two_processes_and_accumulation_train_as_one_process_does(mmft, gnnm, tm
             "--objective",
             "joint",
         ],
-        "gnnm": [*gnnm, *steady, *TWO_STAGES, "--dropout", 0, "--feature_dropout", 0, "--share_modules", "--gradient_checkpointing"],
+        "gnnm": [
+            *gnnm,
+            *steady,
+            *TWO_STAGES,
+            "--dropout",
+            0,
+            "--feature_dropout",
+            0,
+            "--share_modules",
+            "--gradient_checkpointing",
+        ],
     }
 
     def command(name, way, batch_size, accumulation):
