@@ -90,7 +90,7 @@ class LSTM(nn.LSTM):
 
     def forward(self, sequences: PackedSequence) -> Tensor:  # type: ignore[override]
         if not sequences.data.is_cpu:
-            return super().forward(sequences)[1][0][0]
+            return super().forward(sequences.to(self.weight_ih_l0.dtype))[1][0][0]
         steps = linear(sequences.data, self.weight_ih_l0, self.bias_ih_l0 + self.bias_hh_l0)
         recurrent = self.weight_hh_l0.to(steps.dtype)
         states: list[Tensor] = []

@@ -70,7 +70,8 @@ class WordMarks(nn.Embedding):
     states then differ from the first step, where otherwise training can idle at chance for a whole epoch."""
 
     def reset_parameters(self) -> None:
-        line = torch.linspace(-0.1, 0.1, NUM_WORD_MARKS - FIRST_CLS_MARK)[:, None] * torch.randn(self.embedding_dim)
+        shares = torch.linspace(-0.1, 0.1, NUM_WORD_MARKS - FIRST_CLS_MARK, device=self.weight.device)
+        line = shares[:, None] * torch.randn_like(self.weight[0])
         initialization.copy_(self.weight, F.pad(line, (0, 0, FIRST_CLS_MARK, 0)))
 
 

@@ -49,7 +49,8 @@ class ShareSampler(Sampler[Any]):
 
     def _order(self) -> np.ndarray:
         """A shuffle of runs, each of up to `questions_per_video` questions on one video."""
-        generator = np.random.default_rng([self.args.data_seed or self.args.seed, self.epoch])
+        seed = self.args.seed if self.args.data_seed is None else self.args.data_seed
+        generator = np.random.default_rng([seed, self.epoch])
         order = generator.permutation(len(self.examples))
         order = order[np.argsort(self.video_of[order], kind="stable")]
         videos = self.video_of[order]
