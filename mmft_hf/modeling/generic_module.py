@@ -12,6 +12,8 @@ from .layers import Linear, linear, take
 MiddleAttention = Literal["time", "components"]
 Residual = Literal["around", "inside"]
 
+_CACHED_WEIGHTS = 2**21
+
 
 class TemporalGate(nn.Module):
     """Stage one: a 3 x 1 convolution along time, whose softmax over time weights the input."""
@@ -42,11 +44,14 @@ class BottleneckAttention(nn.Module):
         self.output = Linear(half, width, bias=False)
 
     def forward(self, states: Tensor) -> Tensor:
-        query, key, value = self.query_key_value(states).chunk(3, dim=-1)
-        if states.shape[-2] > 64:  # the fused kernel never stores the weights, but is slow to start
-            query, key, value = (part.contiguous() for part in (query, key, value))
-            return self.output(F.scaled_dot_product_attention(query[None], key[None], value[None], scale=self.scale)[0])
-        return self.output((query @ key.mT * self.scale).softmax(dim=-1) @ value)
+        projected, rows = self.query_key_value(states), states.shape[-2]
+        # Among 512 components the weights are large. A CPU is quickest on as many sequences as its cache holds.
+        parts = projected.split(max(_CACHED_WEIGHTS // rows**2, 1)) if states.is_cpu else [projected]
+        outputs = [self._attend(*part.chunk(3, dim=-1)) for part in parts]
+        return self.output(torch.cat(outputs) if len(outputs) > 1 else outputs[0])
+
+    def _attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        return (query * self.scale @ key.mT).softmax(dim=-1, dtype=value.dtype) @ value
 
 
 class GenericModule(GradientCheckpointingLayer):
