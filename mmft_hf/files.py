@@ -1,12 +1,18 @@
-"""Writes that either happen whole or leave what was there."""
+"""Reading text, and writes that either happen whole or leave what was there."""
 
+import io
 import json
+import math
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import charset_normalizer
+
+ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]  # the first two only after a byte-order mark
 
 
 def _sibling(path: Path) -> Path:
@@ -22,6 +28,18 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """The text of a file in Unicode or Windows-1252, with `\\n` for every line end."""
+    if (size := path.stat().st_size) > max_bytes:
+        raise ValueError(f"{path} has {size / 2**20:,.0f} MB, and the limit for such a file is {max_bytes >> 20} MB.")
+    # Left to rank the encodings that fit, the detector garbles short files, even some in valid UTF-8.
+    fitting = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    match = min(fitting, key=lambda match: ENCODINGS.index(match.encoding), default=None)
+    if match is None or (match.encoding == "cp1252" and match.chaos > 0.2):  # nearly any bytes fit Windows-1252
+        raise ValueError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return io.StringIO(str(match), newline=None).read()
 
 
 def read_json(path: Path) -> Any:

@@ -7,7 +7,7 @@ from pathlib import Path
 from mmft_hf.datasets_scripts.records import MAX_FILE_BYTES
 from mmft_hf.datasets_scripts.release import About, Config, Release, find_in_release, first_word, read_question_files
 from mmft_hf.datasets_scripts.table import Question
-from mmft_hf.media.subtitles import read_text
+from mmft_hf.files import read_text
 
 TERMS = (
     "From https://github.com/xudejing/video-question-answering (Xu et al., 2017), which states no terms for the data."

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mmft_hf.media.subtitles import read_text
+from mmft_hf.files import read_text
 
 MAX_FILE_BYTES = 256 * 2**20  # TVQA's 122,039 training questions take about 50 MB
 MAX_TITLE_LINES = 30

@@ -17,7 +17,7 @@ from mmft_hf.datasets_scripts.records import (
     read_json_records,
 )
 from mmft_hf.datasets_scripts.table import Question, Table
-from mmft_hf.media.subtitles import read_text
+from mmft_hf.files import read_text
 
 _ID_COLUMN = re.compile(r"(q|question)?[ _-]?ids?", re.IGNORECASE)
 _NAMED_IN_ERRORS = 5

@@ -2,18 +2,15 @@
 
 import functools
 import html
-import io
-import math
 import re
 from pathlib import Path
 
-import charset_normalizer
 import pysubs2
 
+from mmft_hf.files import read_text
 from mmft_hf.modeling.formats import Cue
 
 SUFFIXES = (".srt", ".vtt", ".ass", ".ssa")
-ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]  # the first two only after a byte-order mark
 MAX_FILE_BYTES = 20 * 2**20  # a long film takes 0.2 MB
 
 _VOICE = re.compile(r"<v(?:\.[^\s<>]*)? ([^<>]+)>")
@@ -26,18 +23,6 @@ _TIME = r"(?:\d+:)?\d+:\d+[.,]\d+"
 _TIMING = re.compile(rf"\s*({_TIME})\s*--?>\s*({_TIME})")
 _MEANT_AS_TIMING = re.compile(r"\s*\d+:\S*\s*--?>")
 _SIDECAR = re.compile(r"(?P<video>.+?)(?:\.(?P<language>eng|[a-z]{2}(?:-\w+)?))?\.(?:srt|vtt|ass|ssa)", re.IGNORECASE)
-
-
-def read_text(path: Path, max_bytes: int) -> str:
-    """The text of a file in Unicode or Windows-1252, with `\\n` for every line end."""
-    if (size := path.stat().st_size) > max_bytes:
-        raise ValueError(f"{path} has {size / 2**20:,.0f} MB, and the limit for such a file is {max_bytes >> 20} MB.")
-    # Left to rank the encodings that fit, the detector garbles short files, even some in valid UTF-8.
-    fitting = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    match = min(fitting, key=lambda match: ENCODINGS.index(match.encoding), default=None)
-    if match is None or (match.encoding == "cp1252" and match.chaos > 0.2):  # nearly any bytes fit Windows-1252
-        raise ValueError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return io.StringIO(str(match), newline=None).read()
 
 
 def clean_text(text: str) -> str:

@@ -97,7 +97,7 @@ class Builder:
 
     def _gnnm_settings(self, settings: dict[str, Any], train: Sequence[Question]) -> dict[str, Any]:
         task = self.recipe.settings.get("task", self.table.task)
-        if task != self.table.task and (task, self.table.task) != ("open_ended", "count"):
+        if task != self.table.task:
             raise ValueError(
                 f"The recipe is for {task} questions, and those of {self.table.source} are {self.table.task}."
             )
