@@ -5,6 +5,7 @@ from typing import Any
 from transformers import AutoConfig, AutoModel, AutoModelForMultipleChoice, AutoProcessor
 from transformers.pipelines import PIPELINE_REGISTRY
 
+from mmft_hf.inference import TASK
 from mmft_hf.modeling.configuration_gnnm import GNNMConfig
 from mmft_hf.modeling.configuration_mmft_bert import MMFTBertConfig
 from mmft_hf.modeling.feature_spec import FeatureSpec
@@ -13,7 +14,7 @@ from mmft_hf.modeling.modeling_gnnm import GNNMForVideoQuestionAnswering
 from mmft_hf.modeling.modeling_mmft_bert import MMFTBertForMultipleChoice
 from mmft_hf.modeling.processing_gnnm import GNNMProcessor
 from mmft_hf.modeling.processing_mmft_bert import MMFTBertProcessor
-from mmft_hf.pipeline import TASK, VideoQuestionAnsweringPipeline
+from mmft_hf.pipeline import VideoQuestionAnsweringPipeline
 
 __all__ = [
     "FeatureSpec",

@@ -1,5 +1,6 @@
 """From a table's rows to a processor's examples."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -48,8 +49,11 @@ def encode_questions(
 ) -> list[Example]:
     """Tokenise once, ahead of any model step. `watching` gives each question another one's video and span."""
     pairs = list(zip(questions, watching or questions, strict=True))
+    # Among questions with spans, a missing one is unknown. Where none has one, they are about whole videos.
+    missing = math.nan if any(question.start is not None for question in questions) else None
     examples = []
     for first in range(0, len(pairs), _QUESTIONS_AT_ONCE):
         chunk = pairs[first : first + _QUESTIONS_AT_ONCE]
-        examples += processor.encode([processor_inputs(question, inputs, other) for question, other in chunk])
+        rows = [processor_inputs(question, inputs, other) for question, other in chunk]
+        examples += processor.encode([row | {"start": missing} if row["start"] is None else row for row in rows])
     return examples

@@ -16,7 +16,9 @@ from mmft_hf.modeling.layers import Linear
 from mmft_hf.modeling.precision import default_device, default_dtype
 from mmft_hf.modeling.processing import Example, VideoQAProcessor
 
-Precision = Literal["auto", "float32", "bfloat16"]
+TASK = "video-question-answering"
+
+Precision = Literal["auto", "float32", "bfloat16", "float16"]
 PRECISIONS = get_args(Precision)
 
 # A batch's size, in tokens and frames. A CPU does best on what fits its caches, and a GPU on much more.
@@ -66,6 +68,11 @@ def batch_costs(examples: Sequence[Example]) -> np.ndarray:
     return np.array(costs)
 
 
+def on_device(batch: Mapping[str, Any], device: torch.device) -> dict[str, Any]:
+    """Without waiting for a GPU, and without walking the lists of lengths."""
+    return {name: it.to(device, non_blocking=True) if torch.is_tensor(it) else it for name, it in batch.items()}
+
+
 class Predictor:
     """A model and its processor, on a device and in a precision."""
 
@@ -93,11 +100,10 @@ class Predictor:
     def __call__(self, batch: Mapping[str, Any], **options: Any) -> Any:
         """The model's own output for one batch from the processor."""
         device = self.model.device
-        inputs = {name: it.to(device, non_blocking=True) if torch.is_tensor(it) else it for name, it in batch.items()}
         if self.model.training:
             self.model.eval()
         with torch.no_grad(), torch.autocast(device.type, self.dtype, enabled=self.dtype != torch.float32):
-            return self.model(**inputs, **options)
+            return self.model(**on_device(batch, device), **options)
 
     def predict(
         self, examples: Sequence[Example], *, evidence: bool = False, progress: str | None = None, shard: bool = False
@@ -150,6 +156,11 @@ class Predictor:
             Prediction(row, *({name: it[index] for name, it in group.items()} for group in (streams, weights)))
             for index, row in enumerate(logits)
         ]
+
+
+def probabilities(logits: np.ndarray) -> np.ndarray:
+    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return odds / odds.sum(axis=-1, keepdims=True)
 
 
 def answer_names(config: VideoQAConfig, choices: Sequence[str]) -> Sequence[str]:

@@ -10,14 +10,21 @@ from typing import Any, Self, TypedDict
 import numpy as np
 from transformers import Pipeline
 
-from mmft_hf.inference import Precision, Prediction, Predictor, answer_names, load_run, rounded_count
+from mmft_hf.inference import (
+    TASK,
+    Precision,
+    Prediction,
+    Predictor,
+    answer_names,
+    load_run,
+    probabilities,
+    rounded_count,
+)
 from mmft_hf.modeling.base import VideoQAConfig, VideoQAModel
 from mmft_hf.modeling.precision import default_device
 from mmft_hf.modeling.processing import Inputs, VideoQAProcessor
 
 logger = logging.getLogger(__name__)
-
-TASK = "video-question-answering"
 
 _ASKING = ("video", "question", "choices", "subtitles", "start", "end")  # what each question may have of its own
 _READING = ("allow_substitutes", "motion_weights")
@@ -139,9 +146,9 @@ class VideoQuestionAnsweringPipeline(Pipeline):
         names = answer_names(config, choices)
         if config.task == "open_ended" and choices:
             names, logits = choices, _logits_of(choices, names, logits)
-        weights = np.exp(logits - logits.max())
+        scores = probabilities(logits)
         best = np.argsort(-logits, kind="stable")[:top_k]
-        return [Answer(answer=names[index], score=float(weights[index] / weights.sum())) for index in best]
+        return [Answer(answer=names[index], score=float(scores[index])) for index in best]
 
     def explain(self, video: Any, question: str, **options: Any) -> str:
         """One question's answers and the evidence behind them, as HTML. `options` are those of a call."""
@@ -177,12 +184,9 @@ def _rows(video: Any, question: Any) -> Row | Iterable[Row]:
 
 
 def _seconds(time: float | str | None) -> float | None:
-    if not isinstance(time, str):
-        return time
-    try:
-        return sum(float(part) * 60**place for place, part in enumerate(reversed(time.split(":", 2))))
-    except ValueError:
-        raise ValueError(f"The time {time!r} should be seconds, mm:ss or hh:mm:ss.") from None
+    from mmft_hf.datasets_scripts.custom_cells import parse_time  # on first use, so that the models import quickly
+
+    return parse_time(time.strip()) if isinstance(time, str) else time
 
 
 def _logits_of(choices: Sequence[str], answers: Sequence[str], logits: np.ndarray) -> np.ndarray:

@@ -24,7 +24,7 @@ def boolean(text: str) -> bool:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_recipe_arguments(parser)
     parser.add_argument("--output-dir", type=Path, required=True, metavar="RUN", help="the folder for the model")
-    parser.add_argument("--overwrite", action="store_true", help="replace the run that is in that folder")
+    parser.add_argument("--overwrite", action="store_true", help="replace a finished or different run in that folder")
     hub = parser.add_argument_group("Hub")
     # The Trainer's users write it with a value as well as without.
     hub.add_argument("--push-to-hub", nargs="?", const=True, type=boolean, metavar="true", help="push the finished run")

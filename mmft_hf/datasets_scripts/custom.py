@@ -8,7 +8,7 @@ import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import get_args
 
 from mmft_hf.datasets_scripts.custom_cells import check_clock_times, read_choices, read_labels, read_span
@@ -17,7 +17,7 @@ from mmft_hf.datasets_scripts.custom_sources import SPLIT_NAMES, read_parts
 from mmft_hf.datasets_scripts.records import Record, as_integer
 from mmft_hf.datasets_scripts.release import About, Config, Release, first_word
 from mmft_hf.datasets_scripts.table import Question
-from mmft_hf.datasets_scripts.video_files import locate_videos
+from mmft_hf.datasets_scripts.video_files import VIDEO_SUFFIXES, locate_videos
 from mmft_hf.media.subtitles import find_subtitles, read_subtitles
 from mmft_hf.modeling.formats import Task
 
@@ -160,7 +160,16 @@ def _splits(
 
 def _split_by_video(video_ids: Sequence[str]) -> dict[str, str]:
     """Ordered by a hash, so that neither the order of rows nor a few more videos changes much."""
-    ordered = sorted(set(video_ids), key=lambda video_id: hashlib.sha256(video_id.encode()).digest())
+
+    def place(
+        video_id: str,
+    ) -> tuple[bytes, str]:  # by the bare name, which is the same before a file is found and after
+        path = PurePosixPath(video_id)
+        return hashlib.sha256(
+            (path.stem if path.suffix.lower() in VIDEO_SUFFIXES else path.name).encode()
+        ).digest(), video_id
+
+    ordered = sorted(set(video_ids), key=place)
     count = max(1, round(HELD_OUT_SHARE * len(ordered)))
     held_out = (["test"] * count + ["validation"] * count)[: len(ordered) - 1]
     logger.info("There is no split column, so the rows are split by video.")

@@ -122,13 +122,20 @@ def read_span(record: Record, start_column: str | None, end_column: str | None) 
 
 def _seconds(record: Record, column: str) -> float:
     text = record.text(column)
+    try:
+        return parse_time(text)
+    except ValueError as error:
+        raise record.error(f"in {column!r}, {error}") from None
+
+
+def parse_time(text: str) -> float:
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
         meanings = f"{text.replace(',', '.')} or {text.replace(',', '')}"
-        raise record.error(f"the time {text!r} could be {meanings} seconds. Write it as one of those.")
+        raise ValueError(f"the time {text!r} could be {meanings} seconds. Write it as one of those.")
     if grouped := _GROUPED.fullmatch(text):
         text = text.replace(grouped[1], "")
     if not (match := _TIME.fullmatch(text)):
-        raise record.error(f"{column!r} is {text!r}, and should be seconds, mm:ss or hh:mm:ss.")
+        raise ValueError(f"the time {text!r} should be seconds, mm:ss or hh:mm:ss.")
     hours, minutes, seconds = (float(part.replace(",", ".")) for part in match.groups("0"))
     return round(hours * 3600 + minutes * 60 + seconds, 6)
 

@@ -20,7 +20,7 @@ MAX_ROWS = 1_000_000
 def read_parts(
     raw: Path, is_header: Callable[[list[str]], bool], hub_config: str | None
 ) -> list[tuple[str | None, list[Record]]]:
-    """The rows of each file or Hub split, with the split that its name gives it. A lone one has none."""
+    """The rows of each file or Hub split, with the split that its name gives it. A lone train part has none."""
     if raw.is_file():
         return [(None, _read_file(raw, is_header))]
     if raw.is_dir():
@@ -33,7 +33,7 @@ def read_parts(
         raise FileNotFoundError(f"There is no file {raw}.")
     else:
         parts = _read_hub(raw.as_posix(), hub_config)
-    if len(parts) == 1:
+    if len(parts) == 1 and _split_in(parts[0][0]) in (None, "train"):
         return [(None, parts[0][1])]
     if unknown := [name for name, _ in parts if not _split_in(name)]:
         raise ValueError(f"{raw} has a split {unknown[0]!r}, which is none of train, validation and test.")

@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from mmft_hf.media.frames import IMAGE_SUFFIXES
+
 VIDEO_SUFFIXES = {".3gp", ".avi", ".flv", ".gif", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv"}
 VIDEO_SUFFIXES |= {".ts", ".webm", ".wmv"}
-FRAME_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".webp")
 SEARCH_DEPTH = 3  # TVQA's frames_hq/bbt_frames/<clip>, NExT-QA's NExTVideo/<folder>/<id>.mp4
 
 
@@ -39,7 +40,7 @@ def _is_video(path: Path) -> bool:
     if not path.is_dir():
         return path.is_file()
     with os.scandir(path) as entries:
-        return any(entry.name.lower().endswith(FRAME_SUFFIXES) for entry in entries)
+        return any(entry.name.lower().endswith(IMAGE_SUFFIXES) for entry in entries)
 
 
 def _search(folder: Path, wanted: Collection[str], depth: int) -> Iterator[tuple[str, Path]]:

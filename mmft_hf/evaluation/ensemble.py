@@ -9,7 +9,7 @@ import numpy as np
 from mmft_hf.datasets_scripts.table import Question
 from mmft_hf.evaluation.scoring import Answer, predicted_answers
 from mmft_hf.examples import encode_questions
-from mmft_hf.inference import Predictor, answer_names
+from mmft_hf.inference import Predictor, answer_names, probabilities
 from mmft_hf.media.inputs import VideoInputs
 from mmft_hf.modeling.base import VideoQAConfig
 
@@ -87,11 +87,6 @@ class Ensemble:
                 scores = logits if self.config.task == "count" else probabilities(logits)
                 total[:, row, slice(scores.shape[1]) if columns is None else columns] += scores
         return total / len(self.members)
-
-
-def probabilities(logits: np.ndarray) -> np.ndarray:
-    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return odds / odds.sum(axis=-1, keepdims=True)
 
 
 def _streams(config: VideoQAConfig) -> list[str]:

@@ -35,10 +35,10 @@ def as_record(report: "Report") -> dict[str, Any]:
 
 
 def record_report(run: Path, report: "Report") -> None:
-    """Store a report under "evaluations", in place of any earlier one for the same data set, config and split."""
+    """Store a report under "evaluations", in place of any earlier one for the same table, config and split."""
 
     def key(entry: dict[str, Any]) -> tuple[str, ...]:
-        return entry["dataset"]["name"], entry["dataset"]["config"], entry["split"]
+        return entry["dataset"]["fingerprint"], entry["dataset"]["config"], entry["split"]
 
     metrics = read_metrics(run)
     entries = {key(entry): entry for entry in [*metrics.get("evaluations", []), as_record(report)]}

@@ -17,7 +17,7 @@ VideoLike = str | os.PathLike[str] | Sequence[Any] | np.ndarray
 
 MAX_FRAMES = 5_000_000  # 46 hours at 30 frames a second
 MAX_PIXELS = 8192 * 8192
-IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 
 
 class UnreadableVideo(ValueError):

@@ -173,9 +173,13 @@ class _Gathering:
             if videos and (shelf := self._open_shelf(name, can_extract=any(map(sources.get, videos)))):
                 shelves[name] = shelf
 
+        seen = self.store.last_seen(self.table.fingerprint, sources)
+
         def look_up(video_id: str, name: VideoInput, span: Span) -> tuple[str | None, Entry | None]:
-            source = None if name in inputs.spec.imported else sources[video_id]
-            return source, shelves[name].find(video_id, span, source) if name in shelves else None
+            if name in inputs.spec.imported:
+                return None, shelves[name].find(video_id, span, None)
+            known = name in shelves and video_id in seen
+            return sources[video_id], shelves[name].find(video_id, span, seen[video_id]) if known else None
 
         jobs: dict[str, Job] = {}
         for video_id, name, span in keys:

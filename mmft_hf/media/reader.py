@@ -1,5 +1,6 @@
 """One video at a time, for answering and for showing."""
 
+import logging
 import os
 import threading
 from collections import OrderedDict
@@ -17,6 +18,8 @@ from .frames import Size, Stills, UnreadableVideo, VideoLike, as_path, open_fram
 from .provenance import FEATURES, RESNEXT, digest, fingerprint, model_of, settings_of
 from .store import Value
 from .subtitles import SUFFIXES, find_subtitles, read_subtitles
+
+logger = logging.getLogger(__name__)
 
 CACHE_BYTES = 256 * 2**20
 
@@ -76,6 +79,9 @@ def extract(
     path = as_path(video)
     if path and not path.exists():
         raise FileNotFoundError(f"{path}: there is no such video.")
+
+    if subtitles is not None and "subtitles" not in needs:
+        logger.warning("This model reads no subtitles, so those given are left aside.")
 
     with _lock:
         if "subtitles" in needs:

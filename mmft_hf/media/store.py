@@ -1,6 +1,7 @@
 """Extracted features and words on disk.
 
     store.json                      the format version
+    tables/<fingerprint>.json       the state in which each of a table's videos was last seen
     appearance-<hash>/shelf.json    how everything in this folder was made
     appearance-<hash>/<part>.f16    arrays, end to end
     appearance-<hash>/<part>.jsonl  a line for each value: video, span, the file's state, and its place or its cues
@@ -14,7 +15,7 @@ import math
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -86,7 +87,7 @@ class Shelf:
                     self._entries.setdefault(key, []).append(entry)
 
     def find(self, video_id: str, span: Span, source: str | None) -> Entry | None:
-        """The newest entry made from the video in this state; or in any state, when there is no video to compare."""
+        """The newest entry made from the video in this state; or in any state, for imported features."""
         entries = reversed(self._entries.get((video_id, span), ()))
         return next((entry for entry in entries if source in (None, entry.source)), None)
 
@@ -148,6 +149,19 @@ class Store:
         """The settings and revision of each shelf of an input, the one last written to first."""
         files = sorted(self.folder.glob(f"{name}-*/shelf.json"), key=lambda file: -file.stat().st_mtime_ns)
         return [read_json(file) for file in files]
+
+    def last_seen(self, table: str, sources: dict[str, str | None]) -> dict[str, str]:
+        """Note the state of the videos that are at hand, and add the last known state of the table's others.
+
+        So a store serves without its videos, and yet never gives one table what was made from another's of that name.
+        """
+        file = self.folder / "tables" / f"{table}.json"
+        earlier = read_json(file) if file.exists() else {}
+        seen = earlier | {video: source for video, source in sources.items() if source}
+        if seen != earlier:
+            with suppress(OSError):  # a filled store may be read-only
+                write_json(file, seen)
+        return seen
 
     def revisions(self, settings: dict[str, Any]) -> list[str]:
         return [label["revision"] for label in self.labels(settings["input"]) if label["settings"] == settings]

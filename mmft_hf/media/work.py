@@ -8,10 +8,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import torch
 from tqdm.auto import tqdm
 
 from ..modeling.feature_spec import FeatureSpec
 from ..modeling.formats import VideoInput
+from ..processes import join_processes
 from .sampling import Span
 from .store import Shelf
 
@@ -40,15 +42,7 @@ class Job(NamedTuple):
 
 def _process_group() -> Any:
     """Accelerate's state if this process is one of several, else None."""
-    torch = sys.modules.get("torch")
-    running = torch and torch.distributed.is_available() and torch.distributed.is_initialized()
-    if not running and int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        return None
-    from accelerate import PartialState
-
-    from ..modeling.precision import default_device
-
-    return PartialState(cpu=default_device().type == "cpu")
+    return join_processes() if torch.distributed.is_initialized() or int(os.environ.get("WORLD_SIZE", 1)) > 1 else None
 
 
 def progress_bar(description: str, videos: int, hidden: bool = False) -> tqdm:

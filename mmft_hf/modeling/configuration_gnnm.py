@@ -3,7 +3,7 @@
 from typing import Any
 
 from .base import VideoQAConfig
-from .formats import Task
+from .formats import Task, check_at_least
 from .generic_module import MiddleAttention, Residual
 
 
@@ -55,8 +55,8 @@ class GNNMConfig(VideoQAConfig):
 
     def __post_init__(self, **kwargs: Any) -> None:
         super().__post_init__(**kwargs)
-        if self.hidden_size < 0:
-            raise ValueError(f"hidden_size must be 0 or more, not {self.hidden_size}.")
+        check_at_least(0, self, "hidden_size")
+        check_at_least(1, self, "word_size")
         if not (0 <= self.dropout < 1 and 0 <= self.feature_dropout < 1):
             raise ValueError("dropout and feature_dropout must be from 0 to below 1.")
         if self.two_stage and not self.hidden_size:

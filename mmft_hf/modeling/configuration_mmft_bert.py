@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 from transformers import BertConfig
 
 from .base import VideoQAConfig
-from .formats import Task
+from .formats import Task, check_at_least
 from .text_encoder import BERT_FAMILY
 
 Stream = Literal["q", "v", "s", "img"]
@@ -61,6 +61,7 @@ class MMFTBertConfig(VideoQAConfig):
     def __post_init__(self, **kwargs: Any) -> None:
         self.encoder_config = self.encoder_config or BertConfig(num_hidden_layers=9)
         super().__post_init__(**kwargs)
+        check_at_least(1, self, "fusion_layers", "fusion_heads", "fusion_intermediate_size")
         encoder = self.encoder_config
         self.layout = self.layout or ("shared" if encoder.model_type in BERT_FAMILY else "paper")
         if self.layout == "shared" and encoder.model_type not in BERT_FAMILY:

@@ -24,3 +24,9 @@ def check_format_version(what: str, found: int, supported: int) -> None:
         raise ValueError(
             f"{what} has format version {found}, and this release of mmft_hf reads up to {supported}. Upgrade mmft_hf."
         )
+
+
+def check_at_least(least: int, settings: object, *names: str) -> None:
+    for name in names:
+        if (value := getattr(settings, name)) < least:
+            raise ValueError(f"{name} must be at least {least}, not {value}.")

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import PackedSequence
 
-from .precision import compute_dtype, default_dtype
+from .precision import compute_dtype, default_dtype, full_precision
 
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 _SMALL_PRODUCT = 2**23  # below this many multiplications, setting up a oneDNN kernel costs more than it saves
@@ -90,7 +90,8 @@ class LSTM(nn.LSTM):
 
     def forward(self, sequences: PackedSequence) -> Tensor:  # type: ignore[override]
         if not sequences.data.is_cpu:
-            return super().forward(sequences.to(self.weight_ih_l0.dtype))[1][0][0]
+            with full_precision(sequences.data.device):  # cuDNN's autocast may pick float16, whose gradients underflow
+                return super().forward(sequences.to(self.weight_ih_l0.dtype))[1][0][0]
         steps = linear(sequences.data, self.weight_ih_l0, self.bias_ih_l0 + self.bias_hh_l0)
         recurrent = self.weight_hh_l0.to(steps.dtype)
         states: list[Tensor] = []

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from .layers import dropout
+from .precision import full_precision
 
 Groups = list[list[int]]
 
@@ -71,7 +72,7 @@ class BlockPacking(Packing):
         masks = self.masks[len(query) < len(key)]
         query_sizes, key_sizes = zip(*(mask.shape for mask in masks), strict=True)
         blocks = zip(query.split(query_sizes), key.split(key_sizes), value.split(key_sizes), masks, strict=True)
-        with torch.autocast(self.device.type, enabled=False):
+        with full_precision(self.device):
             return torch.cat([self._attend_block(*block, dropout_probability) for block in blocks])
 
     @staticmethod

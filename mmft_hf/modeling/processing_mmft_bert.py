@@ -11,11 +11,21 @@ import torch
 from transformers import BatchFeature
 
 from .configuration_mmft_bert import Layout, Stream, text_passes
-from .formats import FIRST_CLS_MARK, IN_CONTEXT, IN_QUESTION, IN_SPAN, NEAR_QUESTION, NUM_WORD_MARKS, VideoInput
+from .formats import (
+    FIRST_CLS_MARK,
+    IN_CONTEXT,
+    IN_QUESTION,
+    IN_SPAN,
+    NEAR_QUESTION,
+    NUM_WORD_MARKS,
+    VideoInput,
+    check_at_least,
+)
 from .processing import Example, Inputs, VideoQAProcessor
 from .windows import (
     TVQA_UNKNOWN_SPAN,
     Span,
+    is_tvqa_rate,
     most_relevant,
     overlapping,
     relevance,
@@ -48,7 +58,8 @@ class MMFTBertProcessor(VideoQAProcessor):
             in the lines that best match the question. A choice's [CLS] is marked with the share of its new words that
             the context has.
         max_length: tokens per context, question and choice. Only the context is ever cut.
-        window: "overlap" reads the cues within `window_margin` seconds of the span. "tvqa" is that benchmark's rule.
+        window: "overlap" reads the cues within `window_margin` seconds of the span. "tvqa" is that benchmark's rule,
+            by which a span of NaN means 10 to 30 seconds.
         truncation: "relevance" keeps the subtitles that best match the question and choices; "end" keeps the first.
         token_types: tell the encoder which tokens are the choice's. The paper's program does not.
     """
@@ -65,6 +76,8 @@ class MMFTBertProcessor(VideoQAProcessor):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_at_least(16, self, "max_length")
+        check_at_least(0, self, "window_margin")
         if self.tokenizer.cls_token_id is None or self.tokenizer.sep_token_id is None:
             raise ValueError("MMFT-BERT needs an encoder whose tokenizer has [CLS] and [SEP] tokens, such as BERT.")
         if self.max_length > self.tokenizer.model_max_length:
@@ -83,7 +96,7 @@ class MMFTBertProcessor(VideoQAProcessor):
             pieces = [Piece(text, True) for text in cues]
         elif span is None:
             pieces = [Piece(cue["text"], True) for cue in cues]
-        elif self.window == "tvqa":
+        elif self.window == "tvqa" and (name == "subtitles" or is_tvqa_rate(cues)):
             rule = tvqa_subtitles if name == "subtitles" else tvqa_frames
             pieces = [Piece(cues[index]["text"], True) for index in rule(cues, span)]
         else:  # the margin allows for subtitles that run early or late; frames do not
@@ -99,7 +112,8 @@ class MMFTBertProcessor(VideoQAProcessor):
         if not self.use_time_spans:
             return None
         if start is None and end is None:
-            return TVQA_UNKNOWN_SPAN if self.window == "tvqa" else None
+            is_nan = inputs.get("start") is not None
+            return TVQA_UNKNOWN_SPAN if is_nan and self.window == "tvqa" else None
         return start or 0.0, math.inf if end is None else end
 
     def encode(self, questions: Sequence[Inputs]) -> list[Example]:

@@ -29,6 +29,11 @@ def tvqa_subtitles(cues: Sequence[Cue], span: Span) -> list[int]:
     return [chosen[0] - 1, *chosen] if chosen[0] else chosen
 
 
+def is_tvqa_rate(cues: Sequence[Cue]) -> bool:
+    """Whether there is one cue for each frame at TVQA's rate, as its rule assumes."""
+    return round(cues[-1]["start"] * _TVQA_FPS) == len(cues) - 1
+
+
 def tvqa_frames(cues: Sequence[Cue], span: Span) -> list[int]:
     """TVQA's rule, for one cue per frame. A span past the clip's end gets the last frame."""
     scale = _TVQA_FPS * _TVQA_MAX_FRAMES / max(len(cues), _TVQA_MAX_FRAMES)

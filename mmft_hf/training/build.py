@@ -43,7 +43,7 @@ class Builder:
         if self.sources.init_from:
             self.parent, parent_processor = self._load_parent(self.sources.init_from)
             settings = {**_fields(parent_processor), **_fields(self.parent.config)}
-            settings |= {name: recipe.settings[name] for name in recipe.overridden}
+            settings |= {"count_range": None} | recipe.applied()
             settings["feature_spec"] = dataclasses.replace(settings["feature_spec"], imported=[])  # this table decides
         else:
             settings = self._fresh_settings()
@@ -55,8 +55,30 @@ class Builder:
 
         self.config: VideoQAConfig = self.config_class(**_only(settings, self.config_class))
         self.processor: VideoQAProcessor = processor_class(**_only(settings | _fields(self.config), processor_class))
+        self._refuse_idle_overrides()
+        self._check_positions()
         matches = getattr(self.config, "matches_answers", False)
         self.text_tower = text_tower_of(self.processor.feature_spec) if matches else None
+
+    def _refuse_idle_overrides(self) -> None:
+        has_encoder, task = self.config.encoder_config is not None, self.config.task
+        needs = {
+            "a model without an `encoder`": (not has_encoder, ["word_vectors", "word_size"]),
+            "an `encoder`": (has_encoder, ["encoder_layer", "freeze_encoders"]),
+            "open-ended questions": (task == "open_ended", ["max_answers", "answer_matching"]),
+            "counts": (task == "count", ["count_range"]),
+            "frame features": ("appearance" in self.processor.video_inputs, ["questions_per_video"]),
+            "`halve_every`": (self.recipe.settings.get("halve_every"), ["second_stage_halve_every"]),
+        }
+        for need, (met, names) in needs.items():
+            if not met and (idle := [it for it in names if it in self.recipe.overridden and self.recipe.settings[it]]):
+                raise ValueError(f"{idle[0]} would do nothing here: it is for {need}.")
+
+    def _check_positions(self) -> None:
+        positions = getattr(self.config.encoder_config, "max_position_embeddings", math.inf)
+        if getattr(self.processor, "max_length", 0) > positions:
+            raise ValueError(f"max_length is {self.processor.max_length}, and the encoder has {positions} positions.")
+        self.processor.tokenizer.model_max_length = min(self.processor.tokenizer.model_max_length, positions)
 
     def _load_parent(self, run: str) -> tuple[VideoQAModel, VideoQAProcessor]:
         model, processor = load_run(run)
@@ -166,6 +188,8 @@ def _inherit(model: VideoQAModel, parent: VideoQAModel) -> None:
     old, new = parent.config, model.config
     inherited = parent.state_dict()
     for name, weight in model.state_dict().items():
+        if name not in inherited and (name.startswith("encoders.") or "_level." in name):
+            raise ValueError(f"With the new settings, {name} would start untrained. Fine-tune without them.")
         if name not in inherited or name.startswith("matching.") or ("decoder." in name and old.task != new.task):
             continue
         if "decoder.output." in name:

@@ -13,8 +13,8 @@ from mmft_hf.datasets_scripts.table import CARD_FILE
 from mmft_hf.evaluation.records import read_metrics
 from mmft_hf.evaluation.wording import CONTROL_NAMES, METRIC_NAMES, figure
 from mmft_hf.files import write_text
+from mmft_hf.inference import TASK
 from mmft_hf.media.provenance import DIFFERENCE, RESNEXT, model_of
-from mmft_hf.pipeline import TASK
 from mmft_hf.training.local_paths import is_local, local_models, without_paths
 
 NOTES_MARK = "<!-- Your notes go between this line and the inputs. They are kept when the card is written again. -->"
@@ -39,10 +39,10 @@ def render_card(run: Path, repo_id: str | None = None, license: str | None = Non
     parents = [recipe.get("init_from") or recipe.get("encoder"), *makers.values()]
     parents = [it for it in dict.fromkeys(parents) if it not in (None, DIFFERENCE, RESNEXT) and not is_local(it)]
     dataset = training["dataset"] | {"hub_id": training.get("dataset_on_hub")}
-    own_data = dataset["name"] == "custom"  # a benchmark's terms may also bind what is trained on it
+    benchmarks = training["benchmarks"]  # their terms may also bind what is trained on them
     metadata = ModelCardData(
-        license=license or ("apache-2.0" if own_data else "other"),
-        license_name=None if license or own_data else f"{dataset['name']}-terms",
+        license=license or ("other" if benchmarks else "apache-2.0"),
+        license_name="-".join([*benchmarks, "terms"]) if benchmarks and not license else None,
         library_name="transformers",
         pipeline_tag="video-text-to-text",
         tags=["mmft-hf", TASK, config.model_type],

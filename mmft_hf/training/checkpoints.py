@@ -6,6 +6,7 @@ from typing import Any
 
 from mmft_hf.files import read_json, write_json
 
+QUESTIONS = "the questions that have their video"
 _UNFINISHED = "unfinished.json"  # there from a run's start to its end, with all that must not change in between
 _WHOLE = "whole"  # put into a checkpoint once every process has written its part
 
@@ -27,22 +28,25 @@ class Checkpoints:
         return self.path(max(steps)) if steps else None
 
     def check(self, identity: dict[str, Any], overwrite: bool) -> None:
-        """Refuse a folder in which training would destroy something."""
-        if (self.folder / _UNFINISHED).is_file():
-            earlier = read_json(self.folder / _UNFINISHED)
-            changed = sorted(name for name in earlier | identity if earlier.get(name) != identity.get(name))
-            if changed and self.latest() and not overwrite:
-                raise ValueError(
-                    f"{self.folder} holds an unfinished run that differs in {', '.join(changed)}. Repeat its command "
-                    "to resume it, or choose another --output_dir, or pass --overwrite."
-                )
-        elif self.finished:
-            if not overwrite:
-                raise ValueError(
-                    f"{self.folder} holds a finished run. Choose another --output_dir, or pass --overwrite."
-                )
-        elif self.folder.exists() and any(not entry.name.startswith(".") for entry in self.folder.iterdir()):
+        """Refuse a folder in which training would destroy something. `QUESTIONS` is known only later."""
+        earlier = read_json(self.folder / _UNFINISHED) if (self.folder / _UNFINISHED).is_file() else None
+        if earlier and QUESTIONS not in identity:
+            del earlier[QUESTIONS]
+        has_model = (self.folder / "recipe.yaml").is_file() and (self.folder / "config.json").is_file()
+        if earlier is None and not has_model and any(self.folder.glob("[!.]*")):
             raise ValueError(f"{self.folder} holds files that are not a run's. Choose an empty or new --output_dir.")
+        changed = (
+            [name for name in sorted(earlier | identity) if earlier.get(name) != identity.get(name)] if earlier else []
+        )
+        if overwrite or (earlier and not changed):
+            return
+        if earlier and self.latest():
+            raise ValueError(
+                f"{self.folder} holds an unfinished run that differs in {', '.join(changed)}. Repeat its command "
+                "to resume it, or choose another --output_dir, or pass --overwrite."
+            )
+        if has_model:
+            raise ValueError(f"{self.folder} holds a finished run. Choose another --output_dir, or pass --overwrite.")
 
     def start(self, identity: dict[str, Any]) -> None:
         """Keep the whole checkpoints of this same run, and no others."""

@@ -26,7 +26,13 @@ _DERIVED = {  # these follow from the data or from other settings
 _UNSUPPORTED = {  # the Trainer's settings for work that is done here in another way
     *("optim", "optim_args", "load_best_model_at_end", "metric_for_best_model", "greater_is_better", "hub_token"),
     *("save_total_limit", "save_only_model", "resume_from_checkpoint", "auto_find_batch_size", "fsdp", "deepspeed"),
-    *("per_device_eval_batch_size", "dataloader_drop_last", "train_sampling_strategy", "label_smoothing_factor"),
+    *(
+        "per_device_eval_batch_size",
+        "dataloader_drop_last",
+        "dataloader_persistent_workers",
+        "train_sampling_strategy",
+        "label_smoothing_factor",
+    ),
     *(
         "output_dir",
         "push_to_hub",
@@ -72,12 +78,23 @@ class Recipe:
         if model_type not in MODELS:
             raise ValueError(f"{source} needs a `base` recipe, or a `model_type` of {' or '.join(MODELS)}.")
         settings = {name: _typed(model_type, name, value) for name, value in (written | overrides).items()}
-        return cls(Path(source).stem, model_type, settings, frozenset(overrides))
+        if "init_from" in written:  # such a recipe is about changes to that run, like a command line
+            overrides |= _entries(Path(source))
+        return cls(Path(source).stem, model_type, settings, frozenset(overrides.keys() & settings))
 
     def of(self, owner: type) -> dict[str, Any]:
         """The settings that are fields of the dataclass `owner`."""
         names = {field.name for field in dataclasses.fields(owner)}
         return {name: value for name, value in self.settings.items() if name in names}
+
+    def applied(self) -> dict[str, Any]:
+        """The settings that take effect. In fine-tuning the earlier run decides the model, but for overrides."""
+        if not self.settings.get("init_from"):
+            return self.settings
+        owners = FeatureSpec, *MODELS[self.model_type]
+        inherited = {"encoder", "encoder_layer", "word_vectors", *(name for owner in owners for name in self.of(owner))}
+        inherited -= {"task", "count_range", *self.overridden}  # those two are about the data
+        return {name: value for name, value in self.settings.items() if name not in inherited}
 
 
 def _read(source: str, folder: Path, seen: list[Path]) -> dict[str, Any]:
@@ -87,15 +104,19 @@ def _read(source: str, folder: Path, seen: list[Path]) -> dict[str, Any]:
         raise ValueError(f"{source} is neither a YAML file nor one of the recipes {', '.join(shipped_recipes())}.")
     if path in seen:
         raise ValueError(f"{source} is its own base.")
+    content = _entries(path)
+    base = content.pop("base", None)
+    return (_read(str(base), path.parent, [*seen, path]) if base else {}) | content
+
+
+def _entries(path: Path) -> dict[str, Any]:
     try:
         content = yaml.safe_load(path.read_bytes())
     except yaml.YAMLError as error:
-        raise ValueError(f"{source} is not valid YAML: {error}") from error
+        raise ValueError(f"{path} is not valid YAML: {error}") from error
     if not isinstance(content, dict):
-        raise ValueError(f"{source} must hold lines of the form `setting: value`.")
-    content = {str(name).lower().replace("-", "_"): value for name, value in content.items()}
-    base = content.pop("base", None)
-    return (_read(str(base), path.parent, [*seen, path]) if base else {}) | content
+        raise ValueError(f"{path} must hold lines of the form `setting: value`.")
+    return {str(name).lower().replace("-", "_"): value for name, value in content.items()}
 
 
 def _parse(arguments: Sequence[str]) -> dict[str, str]:

@@ -11,16 +11,17 @@ import yaml
 from transformers import set_seed
 
 from mmft_hf.datasets_scripts.table import Question, Table
-from mmft_hf.evaluation.records import as_record
+from mmft_hf.evaluation.records import as_record, read_metrics
 from mmft_hf.evaluation.report import evaluate_predictor
 from mmft_hf.evaluation.scoring import true_answers
 from mmft_hf.examples import encode_questions, gather_for
 from mmft_hf.files import write_json, write_text
+from mmft_hf.media.provenance import digest
 from mmft_hf.modeling.base import VideoQAConfig
 from mmft_hf.training.batches import TrainingSet, features_on
 from mmft_hf.training.build import Builder
 from mmft_hf.training.card import write_card
-from mmft_hf.training.checkpoints import Checkpoints
+from mmft_hf.training.checkpoints import QUESTIONS, Checkpoints
 from mmft_hf.training.recipe import Recipe
 from mmft_hf.training.selection import split_for_training
 from mmft_hf.training.settings import Selection, Sources, VideoQAArguments
@@ -52,6 +53,8 @@ def train(
     args = VideoQAArguments(**recipe.of(VideoQAArguments), output_dir=str(output_dir))
     if args.first_stage_epochs and recipe.model_type != "gnnm-vqa":
         raise ValueError("first_stage_epochs is GNNM-VQA's warm-up. For a rising learning rate, set warmup_steps.")
+    if args.first_stage_epochs >= args.num_train_epochs:
+        logger.warning("All epochs are in the warm-up stage, so this model will ignore the question.")
     identity = {name: value for name, value in recipe.settings.items() if not name.startswith(_FREE_TO_CHANGE)}
     identity |= {"model_type": recipe.model_type, "dataset": table.fingerprint, "batch size": args.total_batch_size}
     checkpoints = Checkpoints(output_dir)
@@ -74,6 +77,9 @@ def train(
     if not train_rows:
         raise ValueError(f"No training question of {table.source} has its video.")
     coverage = table.coverage("train") * len(train_rows) / asked
+
+    identity[QUESTIONS] = digest([row.id for row in train_rows + selection_rows])
+    checkpoints.check(identity, overwrite)
 
     set_seed(args.seed)
     model = builder.build_model(train_rows, inputs)
@@ -99,6 +105,7 @@ def train(
         "recipe": recipe.name,
         "dataset": {"name": table.name, "config": table.config, "fingerprint": table.fingerprint},
         "dataset_on_hub": None if Path(table.source).exists() else table.source,
+        "benchmarks": _benchmarks_behind(table, builder.sources.init_from),
         "num_questions": len(train_rows),
         "coverage": coverage,
         "selected_on": selected_on if selection_rows else None,
@@ -143,11 +150,17 @@ def _learnable(config: VideoQAConfig, questions: Sequence[Question]) -> tuple[li
     return [row for row, _ in known], [label for _, label in known]
 
 
+def _benchmarks_behind(table: Table, parent: str | None) -> list[str]:
+    """Those that the model has learnt from, here or in an earlier run."""
+    earlier = read_metrics(parent).get("training", {}).get("benchmarks", []) if parent else []
+    return sorted({*earlier, table.name} - {"custom"})
+
+
 def _write_recipe(folder: Path, recipe: Recipe, config: VideoQAConfig) -> None:
     """A recipe that repeats the run."""
-    settings: dict[str, Any] = {"model_type": recipe.model_type, **recipe.settings}
+    settings: dict[str, Any] = {"model_type": recipe.model_type, **recipe.applied()}
     for name, source in recipe.of(Sources).items():  # a relative path would pass for a Hub id from anywhere else
-        if isinstance(source, str) and Path(source).exists():
+        if name in settings and isinstance(source, str) and Path(source).exists():
             settings[name] = str(Path(source).resolve())
     if hasattr(config, "streams"):
         settings["streams"] = config.streams

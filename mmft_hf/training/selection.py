@@ -5,20 +5,21 @@ import re
 from collections.abc import Sequence
 
 from mmft_hf.datasets_scripts.table import Question, Table
+from mmft_hf.evaluation.subsets import labelled
 from mmft_hf.training.settings import Selection
 
 
 def split_for_training(table: Table, selection: Selection) -> tuple[list[Question], list[Question], str | None]:
     """The training questions, the selection questions, and a name for the latter. The test split is in neither."""
 
-    def labelled(split: str) -> list[Question]:
-        return [row for row in table.questions(split) if row.answer is not None] if split in table.splits else []
+    def rows(split: str) -> list[Question]:
+        return labelled(table.questions(split)) if split in table.splits else []
 
-    train, validation = labelled("train"), labelled("validation")
+    train, validation = rows("train"), rows("validation")
     if not train:
         raise ValueError(f"{table.source} has no labelled train split. It has: {', '.join(table.splits)}.")
     name: str | None
-    if validation and (selection.select_on == "validation" or (selection.select_on == "auto" and labelled("test"))):
+    if validation and (selection.select_on == "validation" or (selection.select_on == "auto" and rows("test"))):
         name = "validation"
     else:
         validation, train = _divide(train, selection.holdout_fraction, selection.holdout_pattern)

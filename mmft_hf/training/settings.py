@@ -1,11 +1,14 @@
 """The settings of a run that belong to neither a model's config, its processor nor its `FeatureSpec`."""
 
+import os
 from dataclasses import dataclass, field
 from typing import Literal
 
 import torch
 from transformers import TrainingArguments
+from transformers.integrations import get_available_reporting_integrations
 
+from mmft_hf.modeling.formats import check_at_least
 from mmft_hf.modeling.precision import default_device, default_dtype
 
 
@@ -28,6 +31,9 @@ class Sources:
     motion_weights: str | None = None
     max_answers: int = 4000
     init_from: str | None = None
+
+    def __post_init__(self) -> None:
+        check_at_least(2, self, "max_answers")
 
 
 @dataclass(kw_only=True)
@@ -86,15 +92,19 @@ class VideoQAArguments(TrainingArguments):
     label_names: list[str] | None = field(default_factory=lambda: ["labels"])
 
     def __post_init__(self) -> None:
-        for name in ("per_device_train_batch_size", "gradient_accumulation_steps", "questions_per_video"):
-            if getattr(self, name) < 1:
-                raise ValueError(f"{name} must be at least 1.")
+        check_at_least(1, self, "per_device_train_batch_size", "gradient_accumulation_steps", "questions_per_video")
         if self.num_train_epochs <= 0 or self.learning_rate < 0:
             raise ValueError("num_train_epochs must be above 0, and learning_rate not below.")
         self.use_cpu: bool = self.use_cpu or not torch.cuda.is_available()
-        if self.bf16 is None:
-            self.bf16 = not self.fp16 and default_dtype("cpu" if self.use_cpu else default_device()) == torch.bfloat16
+        if self.bf16 is None:  # the launcher says "no" when it was told nothing, so only its other values count
+            launched = os.environ.get("ACCELERATE_MIXED_PRECISION")
+            self.fp16: bool = self.fp16 or launched == "fp16"
+            native = default_dtype("cpu" if self.use_cpu else default_device()) == torch.bfloat16
+            self.bf16 = not self.fp16 and (native or launched == "bf16")
         super().__post_init__()
+        self.mixed_precision = "bf16" if self.bf16 else "fp16" if self.fp16 else "no"
+        if absent := set(self.report_to) - set(get_available_reporting_integrations()):
+            raise ValueError(f"report_to names {min(absent)}, which is unknown or not installed.")
 
     @property
     def n_gpu(self) -> int:

@@ -12,7 +12,7 @@ from transformers import Trainer, TrainerCallback, TrainerControl, TrainerState
 
 from mmft_hf.datasets_scripts.table import Question
 from mmft_hf.evaluation.scoring import metric_name, predicted_answers, question_scores, true_answers
-from mmft_hf.inference import Predictor
+from mmft_hf.inference import Predictor, on_device
 from mmft_hf.modeling.base import VideoQAModel
 from mmft_hf.modeling.processing import Example
 from mmft_hf.training.batches import ShareSampler, TrainingSet
@@ -41,18 +41,20 @@ class VideoQATrainer(Trainer):
         self.metric = metric_name(model.config.task)
 
     def get_train_dataloader(self) -> DataLoader:
+        resident = any(map(torch.is_tensor, self.train_dataset.examples[0].features.values()))
         # With a generator of its own the loader leaves dropout's random numbers alone, so resuming is exact.
         return DataLoader(
             self.train_dataset,
             batch_sampler=self.sampler,
             collate_fn=dict,
             num_workers=self.args.dataloader_num_workers,
+            prefetch_factor=self.args.dataloader_prefetch_factor,
+            pin_memory=self.args.dataloader_pin_memory and self.args.device.type == "cuda" and not resident,
             generator=torch.Generator(),
         )
 
     def _prepare_inputs(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        device = self.args.device  # the Trainer's own copy waits for the GPU, and walks every list of lengths
-        return {name: it.to(device, non_blocking=True) if torch.is_tensor(it) else it for name, it in inputs.items()}
+        return on_device(inputs, self.args.device)
 
     def compute_loss(self, model: torch.nn.Module, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> torch.Tensor:
         weight = inputs.pop("loss_weight")

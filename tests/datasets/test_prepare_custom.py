@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mmft_hf.cli import main
 from mmft_hf.datasets_scripts import custom_sources
 from mmft_hf.datasets_scripts.custom_cells import read_span
 from mmft_hf.datasets_scripts.records import Record, read_csv_records
-from mmft_hf.datasets_scripts.table import Question
+from mmft_hf.datasets_scripts.table import Question, Table
 
 CLEAN = """\
 video,question,option_a,option_b,option_c,answer,start,end,split
@@ -151,7 +152,7 @@ def test_a_table_without_answers_is_a_test_split(prepared, refusal, write):
         ("Where?", "", "line 3: 'question' is empty"),
         ("1.5,75", "80,75", "line 2: the span ends at 75 s"),
         ("1.5,75", '1,"1,500"', "could be 1.500 or 1500 seconds"),
-        ("1.5,75", "1.5,1:75", "line 2: 'end' is '1:75'"),
+        ("1.5,75", "1.5,1:75", "line 2: in 'end', the time '1:75'"),
         ("1.5,75", "00:10:00,01:15:00", "spreadsheet has taken mm:ss"),
         (",,,train", ",,,holdout", "line 3: the split 'holdout'"),
         ("option_c", "option_d", "are the choices?"),
@@ -252,3 +253,19 @@ def test_real_actions(prepared, real_data):
     table = prepared("custom", real_data / "actions/questions.csv")
     assert [len(table.questions(split)) for split in table.splits] == [1_008, 168, 336]
     assert sum(video.path.is_file() for video in table.videos.values()) == 252
+
+
+def test_a_video_keeps_its_split_once_its_file_is_found_and_a_lone_test_file_stays_whole(tmp_path):
+    (tmp_path / "raw").mkdir()
+    file = tmp_path / "raw/test.csv"
+    file.write_text("video,question,answer\n" + "".join(f"{number},What?,thing\n" for number in range(40)))
+
+    def held_out(raw):
+        main(["prepare", "custom", str(raw), "--out", str(tmp_path / "table")])
+        return [question.id for question in Table.open(tmp_path / "table").questions("test")]
+
+    before = held_out(file)
+    for number in range(40):
+        (tmp_path / f"raw/{number}.mp4").write_bytes(b"0")
+    assert held_out(file) == before and len(before) == 4
+    assert len(held_out(file.parent)) == 40

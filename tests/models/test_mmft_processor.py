@@ -51,6 +51,9 @@ def test_windows():
     assert read({"use_time_spans": False}, subtitles=CUES, start=6, end=11).startswith(f"[CLS] {' '.join(THINGS)} .")
     unknown = {"start": float("nan"), "end": float("nan")}  # TVQA reads it as 10 to 30 s
     assert read({"window": "tvqa"}, subtitles=CUES, **unknown).startswith("[CLS] cat drum egg fish . ")
+    assert read({"window": "tvqa"}, subtitles=CUES).startswith("[CLS] apple ")
+    detected = {"concepts": CUES, "start": 6, "end": 11}  # not one cue per frame at TVQA's rate
+    assert read({"window": "tvqa", "streams": ["v"]}, **detected).startswith("[CLS] boat , cat . ")
     assert read({}, subtitles=[]).startswith("[CLS] . what")
 
 

@@ -13,5 +13,5 @@ def gnnm(tmp_path_factory, tiny_backbone):
     """The arguments of a quick GNNM-VQA run."""
     table = make_frames_table(tmp_path_factory.mktemp("colours"), ["red", "green", "blue"])
     features = ["--appearance_backbone", tiny_backbone, "--image_size", 16, "--num_clips", 2, "--frames_per_clip", 2]
-    sizes = ["--hidden_size", 8, "--word_size", 4, "--num_train_epochs", 2, "--per_device_train_batch_size", 8]
+    sizes = ["--hidden_size", 8, "--num_train_epochs", 2, "--per_device_train_batch_size", 8]
     return ["gnnm-small", "--dataset", table, *features, *sizes, "--bf16", "false", "--disable_tqdm"]

@@ -89,7 +89,7 @@ def test_glove_vectors_reach_the_saved_model(gnnm, tmp_path):
     with zipfile.ZipFile(tmp_path / "glove.zip", "w") as archive:
         archive.writestr("glove.2d.txt", "colour 9 9\n")
         archive.writestr("glove.4d.txt", ". . . 0 0 0 0\nother 5 5 5 5\ncolour 1 2 3 4\n")
-    train(gnnm, tmp_path / "run", "--word_vectors", tmp_path / "glove.zip", "--learning_rate", 0)
+    train(gnnm, tmp_path / "run", "--word_vectors", tmp_path / "glove.zip", "--word_size", 4, "--learning_rate", 0)
     index = AutoProcessor.from_pretrained(tmp_path / "run").tokenizer.convert_tokens_to_ids("colour")
     assert AutoModel.from_pretrained(tmp_path / "run").get_input_embeddings().weight[index].tolist() == [1, 2, 3, 4]
 
@@ -135,3 +135,48 @@ def test_the_task_comes_from_the_table(gnnm, mmft, tiny_encoder, tmp_path):
         train(gnnm, tmp_path / "run", "--task", "count")
     with pytest.raises(SystemExit, match="MMFT-BERT answers multiple choice"):
         train(mmft, tmp_path / "run", "--dataset", gnnm[2])
+
+
+def test_a_fine_tuned_run_repeats_from_its_recipe_and_keeps_its_parents_terms(mmft, tvqa_table, tmp_path):
+    train(mmft, tmp_path / "old", "--max_steps", 1, "--streams", "q", "--window_margin", 1)
+    table = make_frames_table(tmp_path / "data", ["red", "blue"], "multiple_choice")
+    tuning = ["mmft-small", "--dataset", table, "--init-from", tmp_path / "old", "--max_steps", 1]
+    weights = train(tuning, tmp_path / "new", "--max_length", 64)
+    torch.testing.assert_close(train([tmp_path / "new/recipe.yaml", "--dataset", table], tmp_path / "again"), weights)
+    processor = AutoProcessor.from_pretrained(tmp_path / "again")
+    assert (processor.max_length, processor.window_margin) == (64, 1)
+    assert "license_name: tvqa-terms" in (tmp_path / "new/README.md").read_text()
+    with pytest.raises(SystemExit, match="would start untrained"):
+        train(tuning, tmp_path / "other", "--share_encoder", "false")
+
+
+def test_a_failed_overwrite_leaves_the_finished_run_protected(gnnm, tmp_path):
+    train(gnnm, tmp_path)
+    with pytest.raises(SystemExit, match="The loss turned"):
+        train(gnnm, tmp_path, "--learning_rate", 1e30, "--overwrite")
+    with pytest.raises(SystemExit, match="holds a finished run"):
+        train(gnnm, tmp_path, "--seed", 1)
+
+
+def test_a_table_without_its_videos_never_gets_another_tables_features(gnnm, tmp_path):
+    train(gnnm, tmp_path / "run", "--store", tmp_path / "store")
+    other = make_frames_table(tmp_path / "other", ["yellow", "red"])
+    (tmp_path / "empty").mkdir()
+    without_videos = "--store", tmp_path / "store", "--videos", tmp_path / "empty", "--split", "validation"
+    run("evaluate", tmp_path / "run", "--dataset", gnnm[2], *without_videos)
+    with pytest.raises(SystemExit, match="3 of 3 videos are missing"):
+        run("evaluate", tmp_path / "run", "--dataset", other, *without_videos)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("--fusion_layers 0", "at least 1"),
+        ("--max_length 8", "at least 16"),
+        ("--word_vectors glove.txt", "would do nothing"),
+        ("--report_to comet_ml", "not installed"),
+    ],
+)
+def test_settings_that_cannot_work_stop_the_run(mmft, tmp_path, overrides, message):
+    with pytest.raises(SystemExit, match=message):
+        train(mmft, tmp_path, *overrides.split())
