@@ -2,13 +2,12 @@
 model_type: mmft-bert
 encoder: cross-encoder/ms-marco-MiniLM-L12-v2
 share_encoder: true
-word_marks: true
 window_margin: 8
 max_length: 192
 
 num_train_epochs: 2
 per_device_train_batch_size: 16
 learning_rate: 7.0e-5
-new_layer_rate_factor: 20
+new_layer_rate_factor: 5
 warmup_steps: 0.1
 weight_decay: 0.01

@@ -4,7 +4,6 @@ from hypothesis import strategies as st
 from tiny import THINGS, make_tokenizer
 
 from mmft_hf import MMFTBertProcessor
-from mmft_hf.modeling.formats import IN_CONTEXT, IN_QUESTION, IN_SPAN
 from mmft_hf.modeling.windows import tvqa_frames, tvqa_subtitles
 
 TOKENIZER = make_tokenizer()
@@ -74,10 +73,9 @@ def test_truncation_takes_from_the_context_alone(question, choice, lines, single
     assert max(length for groups in batch.lengths for _, length in groups) <= max(40, question + choice + 3)
 
 
-def test_marks_say_where_a_word_occurs():
-    processor = MMFTBertProcessor(TOKENIZER, streams=["s"], word_marks=True, window_margin=4)
-    batch = processor("who?", ["apple", "cat", "hat", "who"], subtitles=CUES, start=6, end=11)
-    assert batch.mark_ids[-11::3].tolist() == [IN_CONTEXT, IN_CONTEXT | IN_SPAN, 0, IN_QUESTION]
+def test_the_choice_has_the_token_type_of_a_query():
+    batch = MMFTBertProcessor(TOKENIZER, streams=["s"])("who?", ["egg", "a hat"], subtitles="cat")
+    assert batch.token_type_ids.tolist() == [0, 1, 1, 1, 1, 1] + [0] * 7
 
 
 def test_special_tokens_in_text_stay_text():
