@@ -5,6 +5,7 @@ encoder_layer: 2
 share_encoder: true
 streams: [v, s]
 layout: shared
+word_marks: true
 token_types: true
 
 detector: facebook/detr-resnet-50

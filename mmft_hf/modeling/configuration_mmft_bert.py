@@ -31,6 +31,7 @@ class MMFTBertConfig(VideoQAConfig):
         freeze_encoders: train only what comes after the encoders.
         layout: "paper" encodes the context once per choice. "shared" encodes it once per question, and is the default
             for the encoders that can take it.
+        word_marks: add a learned vector to each token that says where else it occurs (see `MMFTBertProcessor`).
         fusion: the paper's transformer, its Hadamard product, or one of its appendix's three gated forms.
         fusion_skip: add each fusion layer's input to its output, from the second layer on.
         classifier: "per_choice" scores each choice with one shared layer. "concat" is the paper's, which maps the
@@ -46,6 +47,7 @@ class MMFTBertConfig(VideoQAConfig):
     share_encoder: bool = False
     freeze_encoders: bool = False
     layout: Layout | None = None
+    word_marks: bool = False
     appearance_size: int = 2048
     fusion: Literal["transformer", "product", "gated_concat", "gated_product", "gated_and_product"] = "transformer"
     fusion_layers: int = 1

@@ -5,6 +5,10 @@ from typing import Literal, TypedDict
 Task = Literal["multiple_choice", "open_ended", "count"]
 VideoInput = Literal["subtitles", "concepts", "appearance", "motion"]
 
+# A word's mark is a sum of these bits. A choice's [CLS] has one of the marks after those. See `MMFTBertProcessor`.
+IN_QUESTION, IN_CONTEXT, IN_SPAN, NEAR_QUESTION = 1, 2, 4, 8
+FIRST_CLS_MARK, NUM_WORD_MARKS = 16, 21
+
 
 class Cue(TypedDict):
     """Words that hold from `start` to `end` seconds: a subtitle, or one frame's comma-separated concepts."""

@@ -6,10 +6,12 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from transformers import initialization
 from transformers.utils import ModelOutput
 
 from .base import VideoQAModel
 from .configuration_mmft_bert import MMFTBertConfig
+from .formats import FIRST_CLS_MARK, NUM_WORD_MARKS
 from .fusion import build_fusion
 from .layers import Linear, owners, to_rows
 from .packing import Groups
@@ -63,6 +65,16 @@ class FrameAttention(nn.Module):
         return F.scaled_dot_product_attention(self.query(cls_states)[:, None], frames, frames)[:, 0]
 
 
+class WordMarks(nn.Embedding):
+    """Words' marks start at zero, and leave a pretrained encoder as it was. Those of [CLS] start along a line: choices'
+    states then differ from the first step, where otherwise training can idle at chance for a whole epoch."""
+
+    def reset_parameters(self) -> None:
+        shares = torch.linspace(-0.1, 0.1, NUM_WORD_MARKS - FIRST_CLS_MARK, device=self.weight.device)
+        line = shares[:, None] * torch.randn_like(self.weight[0])
+        initialization.copy_(self.weight, F.pad(line, (0, 0, FIRST_CLS_MARK, 0)))
+
+
 class MMFTBertForMultipleChoice(VideoQAModel):
     """Call it with what `MMFTBertProcessor` returns."""
 
@@ -73,6 +85,8 @@ class MMFTBertForMultipleChoice(VideoQAModel):
         hidden = config.encoder_config.hidden_size
         names = ["shared"] if config.share_encoder else config.passes
         self.encoders = nn.ModuleDict({name: TextEncoder(config.encoder_config) for name in names})
+        word_size = self.get_input_embeddings().embedding_dim
+        self.word_marks = WordMarks(NUM_WORD_MARKS, word_size) if config.word_marks else None
         self.frame_attention = FrameAttention(config) if "img" in config.streams else None
         self.fusion = build_fusion(config)
         self.classifier = ChoiceClassifier(config, self.fusion.width)
@@ -90,6 +104,7 @@ class MMFTBertForMultipleChoice(VideoQAModel):
         lengths: list[Groups],
         num_choices: list[int],
         token_type_ids: Tensor | None = None,
+        mark_ids: Tensor | None = None,
         appearance: Tensor | None = None,
         video_index: Tensor | None = None,
         labels: Tensor | None = None,
@@ -97,7 +112,7 @@ class MMFTBertForMultipleChoice(VideoQAModel):
     ) -> MMFTBertOutput:
         """
         Args:
-            input_ids, token_type_ids: (tokens,), all passes end to end.
+            input_ids, token_type_ids, mark_ids: (tokens,), all passes end to end.
             lengths: for each pass, how its tokens divide (see `packing.py`).
             num_choices: for each question.
             appearance, video_index: for "img", each distinct video's features and each question's video.
@@ -106,7 +121,7 @@ class MMFTBertForMultipleChoice(VideoQAModel):
         if self.config.classifier == "concat" and set(num_choices) != {PAPER_CHOICES}:
             raise ValueError(f"The paper's classifier takes exactly {PAPER_CHOICES} choices. Use 'per_choice'.")
 
-        states = self._encode(input_ids, lengths, token_type_ids)  # each (all choices, hidden)
+        states = self._encode(input_ids, lengths, token_type_ids, mark_ids)  # each (all choices, hidden)
         if self.frame_attention:
             assert appearance is not None
             video_of_choice = owners(num_choices, self.device)
@@ -130,12 +145,17 @@ class MMFTBertForMultipleChoice(VideoQAModel):
         by_question = (nn.utils.rnn.pad_sequence(layer.split(num_choices), batch_first=True) for layer in attentions)
         return MMFTBertOutput(loss, logits, stream_logits, tuple(by_question) if output_attentions else None)
 
-    def _encode(self, input_ids: Tensor, lengths: list[Groups], token_type_ids: Tensor | None) -> list[Tensor]:
+    def _encode(
+        self, input_ids: Tensor, lengths: list[Groups], token_type_ids: Tensor | None, mark_ids: Tensor | None
+    ) -> list[Tensor]:
+        marks = self.word_marks(mark_ids) if self.word_marks else None
         if self.config.share_encoder:
             groups = [group for groups in lengths for group in groups]
-            return list(self.encoders["shared"](input_ids, groups, token_type_ids).chunk(len(lengths)))
+            return list(self.encoders["shared"](input_ids, groups, token_type_ids, marks).chunk(len(lengths)))
 
         sizes = [sum(map(sum, groups)) for groups in lengths]
-        types = [None] * len(sizes) if token_type_ids is None else token_type_ids.split(sizes)
-        passes = zip(self.encoders.values(), input_ids.split(sizes), lengths, types, strict=True)
+        ids, types, added = (
+            [None] * len(sizes) if t is None else t.split(sizes) for t in (input_ids, token_type_ids, marks)
+        )
+        passes = zip(self.encoders.values(), ids, lengths, types, added, strict=True)
         return [encoder(*inputs) for encoder, *inputs in passes]

@@ -123,16 +123,20 @@ class TextEncoder(nn.Module):
         weights = source.state_dict()
         self.model.load_state_dict({name: weights[name] for name in self.model.state_dict()})
 
-    def forward(self, input_ids: Tensor, groups: Groups, token_type_ids: Tensor | None = None) -> Tensor:
-        """(tokens,) -> (segments, hidden)."""
-        inputs = {"input_ids": input_ids}
+    def forward(
+        self, input_ids: Tensor, groups: Groups, token_type_ids: Tensor | None = None, added: Tensor | None = None
+    ) -> Tensor:
+        """(tokens,) -> (segments, hidden). `added`, of shape (tokens, width), is added to the word embeddings."""
+        inputs = {"inputs_embeds": self.words(input_ids)}
+        if added is not None:
+            inputs["inputs_embeds"] = inputs["inputs_embeds"] + added
         if getattr(self.model.config, "type_vocab_size", 0) > 1 and token_type_ids is not None:
             inputs["token_type_ids"] = token_type_ids
         return self._packed(inputs, groups) if self.anatomy else self._padded(inputs, groups)
 
     def _packed(self, inputs: dict[str, Tensor], groups: Groups) -> Tensor:
         assert self.anatomy and self.packed_layer
-        words, embeddings = self.words(inputs["input_ids"]), self.model.embeddings
+        words, embeddings = inputs["inputs_embeds"], self.model.embeddings
         packing = pack(groups, words.device)
         first_position = self.model.config.pad_token_id + 1 if self.anatomy.positions_follow_padding else 0
         states = words + embeddings.position_embeddings(packing.positions + first_position)
@@ -150,7 +154,8 @@ class TextEncoder(nn.Module):
 
     def _padded(self, inputs: dict[str, Tensor], groups: Groups) -> Tensor:
         lengths = [length for _, length in groups]
-        inputs["attention_mask"] = torch.ones_like(inputs["input_ids"])
+        words = inputs["inputs_embeds"]
+        inputs["attention_mask"] = torch.ones(len(words), dtype=torch.long, device=words.device)
         padded = {
             name: nn.utils.rnn.pad_sequence(list(packed.split(lengths)), batch_first=True)
             for name, packed in inputs.items()

@@ -49,7 +49,7 @@ def unique_labels(texts: Sequence[str]) -> list[str]:
     return [label for label in dict.fromkeys(map(str.strip, labels)) if label]
 
 
-def _relevance(pieces: Sequence[Sequence[int]], query: Sequence[int]) -> np.ndarray:
+def relevance(pieces: Sequence[Sequence[int]], query: Sequence[int]) -> np.ndarray:
     """How well each piece of a text, with its neighbours, matches the query. Tokens that few pieces have count most."""
     wanted = set(query)
     matches = [wanted.intersection(piece) for piece in pieces]
@@ -65,7 +65,7 @@ def _relevance(pieces: Sequence[Sequence[int]], query: Sequence[int]) -> np.ndar
 def most_relevant(pieces: Sequence[Sequence[int]], query: Sequence[int], budget: int) -> list[int]:
     """The best pieces that hold `budget` tokens between them, in their own order."""
     chosen: list[int] = []
-    for index in np.argsort(-_relevance(pieces, query), kind="stable").tolist():
+    for index in np.argsort(-relevance(pieces, query), kind="stable").tolist():
         if len(pieces[index]) <= budget or not chosen:
             chosen.append(index)
             budget -= len(pieces[index])

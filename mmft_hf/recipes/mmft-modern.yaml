@@ -3,3 +3,4 @@ base: mmft-small
 encoder: cross-encoder/nli-MiniLM2-L6-H768
 max_length: 384
 learning_rate: 4.0e-5
+new_layer_rate_factor: 35

@@ -1,13 +1,14 @@
 # MMFT-BERT for a CPU or a few thousand questions. It uses the streams that the table has.
 model_type: mmft-bert
-encoder: cross-encoder/ms-marco-MiniLM-L12-v2
+encoder: cross-encoder/ms-marco-MiniLM-L6-v2
 share_encoder: true
+word_marks: true
 window_margin: 8
 max_length: 192
 
 num_train_epochs: 2
 per_device_train_batch_size: 16
 learning_rate: 7.0e-5
-new_layer_rate_factor: 5
+new_layer_rate_factor: 20
 warmup_steps: 0.1
 weight_decay: 0.01

@@ -24,7 +24,7 @@ VARIANTS = [
     {"layout": "paper", "classifier": "concat"},
     {"fusion_layers": 2, "fusion_skip": True},
     {"single_bert": True},
-    {"share_encoder": True},
+    {"share_encoder": True, "word_marks": True},
     {"streams": ["q", "v", "s", "img"], "appearance_size": 6},
 ]
 
@@ -32,8 +32,10 @@ VARIANTS = [
 def build(model_type="bert", **options):
     torch.manual_seed(0)
     config = MMFTBertConfig(encoder_config=encoder_config(model_type, initializer_range=0.2), **options)
-    shared = {name: getattr(config, name) for name in ("streams", "single_bert", "layout")}
+    shared = {name: getattr(config, name) for name in ("streams", "single_bert", "layout", "word_marks")}
     model = MMFTBertForMultipleChoice(config).eval()
+    if model.word_marks:
+        torch.nn.init.normal_(model.word_marks.weight)
     return model, MMFTBertProcessor(make_tokenizer(), **shared)
 
 
@@ -53,7 +55,7 @@ def test_a_variant_trains_every_weight_and_reloads_to_the_same_logits(options, t
         torch.testing.assert_close(logits, output.logits, atol=1e-6, rtol=0)
 
 
-@pytest.mark.parametrize("options", [{}, {"layout": "paper"}], ids=str)
+@pytest.mark.parametrize("options", [{"word_marks": True}, {"layout": "paper"}], ids=str)
 @settings(max_examples=10, deadline=None, derandomize=True)
 @given(order=st.permutations(range(5)))
 def test_shuffling_choices_shuffles_scores(options, order):

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 from tiny import THINGS, make_tokenizer
 
 from mmft_hf import MMFTBertProcessor
+from mmft_hf.modeling.formats import IN_CONTEXT, IN_QUESTION, IN_SPAN
 from mmft_hf.modeling.windows import tvqa_frames, tvqa_subtitles
 
 TOKENIZER = make_tokenizer()
@@ -71,6 +72,12 @@ def test_truncation_takes_from_the_context_alone(question, choice, lines, single
     tokens, passes = TOKENIZER.convert_ids_to_tokens(batch.input_ids), len(batch.lengths)
     assert (tokens.count("who"), tokens.count("egg")) == (2 * passes * question, passes * choice)
     assert max(length for groups in batch.lengths for _, length in groups) <= max(40, question + choice + 3)
+
+
+def test_marks_say_where_a_word_occurs():
+    processor = MMFTBertProcessor(TOKENIZER, streams=["s"], word_marks=True, window_margin=4)
+    batch = processor("who?", ["apple", "cat", "hat", "who"], subtitles=CUES, start=6, end=11)
+    assert batch.mark_ids[-11::3].tolist() == [IN_CONTEXT, IN_CONTEXT | IN_SPAN, 0, IN_QUESTION]
 
 
 def test_the_choice_has_the_token_type_of_a_query():
