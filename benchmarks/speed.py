@@ -1,6 +1,6 @@
 """Times this project and each baseline in turn, and prints one table. Run it on a quiet Linux machine.
 
-    python benchmarks/speed.py [PART ...] [--tvqa DATA] [--hcrn CHECKOUT] [--videos FILE ...] [--run RUN]
+    python benchmarks/speed.py [PART ...] [--tvqa DATA] [--table DATA] [--hcrn CHECKOUT] [--videos FILE ...] [--run RUN]
 
 It uses a GPU if there is one. A part whose inputs are not given says so and is skipped.
 """

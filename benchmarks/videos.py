@@ -64,11 +64,11 @@ def smolvlm(videos: list[str]) -> tuple[Result, Result]:
         if video not in encoded:
             pixels = np.stack([image.resize((side, side)) for _, image in sample_frames(video, FRAMES, size=side)])
             pixels = torch.from_numpy(pixels).permute(0, 3, 1, 2)[None].to(DEVICE, DEFAULT) / 127.5 - 1
-            encoded[video] = model.get_image_features(pixels).pooler_output
+            encoded[video] = torch.cat([*model.get_image_features(pixels).pooler_output]).flatten(0, -2)
         prompt = f"<|im_start|>User: {frame * FRAMES}{question} Answer briefly.<end_of_utterance>\nAssistant:"
         ids = tokenizer(prompt, return_tensors="pt").input_ids.to(DEVICE)
         embeddings = model.get_input_embeddings()(ids)
-        embeddings[ids == model.config.image_token_id] = encoded[video].flatten(0, 1)
+        embeddings[ids == model.config.image_token_id] = encoded[video]
         return model.generate(inputs_embeds=embeddings, max_new_tokens=NEW_TOKENS, do_sample=False)
 
     return first_and_further(answer, videos)
