@@ -18,7 +18,7 @@ from mmft_hf.modeling.processing import Example, VideoQAProcessor
 
 TASK = "video-question-answering"
 
-Precision = Literal["auto", "float32", "bfloat16", "float16"]
+Precision = Literal["auto", "float32", "bfloat16", "float16", "int8"]
 PRECISIONS = get_args(Precision)
 
 # A batch's size, in tokens and frames. A CPU does best on what fits its caches, and a GPU on much more.
@@ -86,11 +86,13 @@ class Predictor:
         """Ready `model` for inference, rounding its large weights once instead of at every call."""
         if precision not in PRECISIONS:
             raise ValueError(f"precision must be one of {', '.join(PRECISIONS)}, not {precision!r}.")
-        dtype = default_dtype(model.device) if precision == "auto" else getattr(torch, precision)
+        if precision == "int8" and model.device.type != "cpu":
+            raise ValueError("int8 is for a CPU. Hide the GPU with CUDA_VISIBLE_DEVICES=, or use another precision.")
+        dtype = {"auto": default_dtype(model.device), "int8": torch.qint8}.get(precision) or getattr(torch, precision)
         for module in model.float().eval().modules():
             if isinstance(module, Linear):
                 module.serve(dtype)
-        return cls(model, processor, dtype)
+        return cls(model, processor, torch.float32 if precision == "int8" else dtype)
 
     @classmethod
     def load(cls, run: str | Path, precision: Precision = "auto") -> Self:

@@ -1,5 +1,8 @@
 """Stock layers, sent to quicker kernels on a CPU. They compute the same functions and store the same weights."""
 
+import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -47,14 +50,29 @@ def linear(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
 class Linear(nn.Linear):
     """A layer that does a model's heavy work."""
 
-    served: tuple[Tensor, Tensor | None, int] | None = None
+    served: tuple[Callable[[Tensor], Tensor], tuple[int, torch.dtype, torch.device]] | None = None
 
     def serve(self, dtype: torch.dtype) -> None:
         """Keep a copy of the weights in the format and order in which products read them, for as long as they stand."""
-        weight = self.weight.detach().to(dtype)
-        if _HAS_ONEDNN and weight.is_cpu and dtype in (torch.float32, default_dtype("cpu")):
-            weight = torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
-        self.served = weight, None if self.bias is None else self.bias.detach().to(dtype), self.weight._version
+        product: Callable[[Tensor], Tensor]
+        if dtype == torch.qint8:
+            product, dtype = self._quantized(), torch.float32
+        else:
+            weight = self.weight.detach().to(dtype)
+            if _HAS_ONEDNN and weight.is_cpu and dtype in (torch.float32, default_dtype("cpu")):
+                weight = torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
+            bias = None if self.bias is None else self.bias.detach().to(dtype)
+            product = partial(_onednn_linear if weight.is_mkldnn else F.linear, weight=weight, bias=bias)
+        self.served = product, (self.weight._version, dtype, self.weight.device)
+
+    def _quantized(self) -> nn.Module:
+        from torch.ao import quantization
+
+        stock = nn.Linear(self.in_features, self.out_features, device="meta")
+        stock.weight, stock.bias = self.weight, self.bias
+        with warnings.catch_warnings(action="ignore"):  # torch means to move this to another package
+            settings = {nn.Linear: quantization.per_channel_dynamic_qconfig}
+            return quantization.quantize_dynamic(nn.Sequential(stock), settings)
 
     def train(self, mode: bool = True) -> Self:
         if mode:
@@ -65,14 +83,11 @@ class Linear(nn.Linear):
         return super().__getstate__() | {"served": None}  # oneDNN's order cannot be copied
 
     def forward(self, states: Tensor) -> Tensor:
+        dtype = compute_dtype(self.weight)
         if self.served and not torch.is_grad_enabled():
-            weight, bias, version = self.served
-            if (version, weight.dtype, weight.device) == (
-                self.weight._version,
-                compute_dtype(self.weight),
-                states.device,
-            ):
-                return (_onednn_linear if weight.is_mkldnn else F.linear)(states.to(weight.dtype), weight, bias)
+            product, valid_for = self.served
+            if valid_for == (self.weight._version, dtype, states.device):
+                return product(states.to(dtype))
         return linear(states, self.weight, self.bias)
 
 

@@ -54,6 +54,16 @@ def test_serving_keeps_the_weights_whole_and_ends_with_training(dtype):
     assert layer.train().served is None
 
 
+@pytest.mark.parametrize("bias", [True, False])
+def test_int8_is_close_and_not_the_same(bias):
+    torch.manual_seed(0)
+    layer, states = Linear(40, 24, bias).eval(), torch.randn(2, 5, 40)
+    with torch.no_grad():
+        expected = layer(states)
+        layer.serve(torch.qint8)
+        assert 0 < (layer(states) - expected).abs().max() < 0.05
+
+
 def test_lstm():
     torch.manual_seed(0)
     lstm = LSTM(5, 7)
