@@ -10,6 +10,7 @@ import yaml
 from huggingface_hub import CommitOperationAdd, HfApi, errors, get_token
 
 from mmft_hf.datasets_scripts.table import CARD_FILE, INFO_FILE, Table
+from mmft_hf.evaluation.records import METRICS_FILE
 from mmft_hf.files import read_json
 from mmft_hf.training.card import render_card
 from mmft_hf.training.checkpoints import Checkpoints
@@ -20,7 +21,7 @@ logger = logging.getLogger(__name__)
 _CODE = [file.name for file in (Path(__file__).parent / "modeling").glob("[!_]*.py")]
 _WEIGHTS = ("model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json")
 _VOCABULARY = ("tokenizer.json", "vocab.txt", "vocab.json", "merges.txt", "spm.model", "sentencepiece.bpe.model")
-_SETTINGS = ("config.json", PROCESSOR_FILE, "tokenizer_config.json", "metrics.json")  # these may hold paths
+_SETTINGS = ("config.json", PROCESSOR_FILE, "tokenizer_config.json", METRICS_FILE)  # these may hold paths
 
 Files = dict[str, Path | bytes]
 

@@ -16,9 +16,18 @@ class Checkpoints:
         self.folder = folder
 
     @property
+    def _has_model(self) -> bool:
+        return (self.folder / "recipe.yaml").is_file() and (self.folder / "config.json").is_file()
+
+    @property
+    def _identity(self) -> dict[str, Any] | None:
+        """That of the unfinished run in the folder, if there is one."""
+        marker = self.folder / _UNFINISHED
+        return read_json(marker) if marker.is_file() else None
+
+    @property
     def finished(self) -> bool:
-        saved = (self.folder / "recipe.yaml").is_file() and (self.folder / "config.json").is_file()
-        return saved and not (self.folder / _UNFINISHED).is_file()
+        return self._has_model and self._identity is None
 
     def path(self, step: int) -> Path:
         return self.folder / f"checkpoint-{step}"
@@ -29,11 +38,10 @@ class Checkpoints:
 
     def check(self, identity: dict[str, Any], overwrite: bool) -> None:
         """Refuse a folder in which training would destroy something. `QUESTIONS` is known only later."""
-        earlier = read_json(self.folder / _UNFINISHED) if (self.folder / _UNFINISHED).is_file() else None
+        earlier = self._identity
         if earlier and QUESTIONS not in identity:
             del earlier[QUESTIONS]
-        has_model = (self.folder / "recipe.yaml").is_file() and (self.folder / "config.json").is_file()
-        if earlier is None and not has_model and any(self.folder.glob("[!.]*")):
+        if earlier is None and not self._has_model and any(self.folder.glob("[!.]*")):
             raise ValueError(f"{self.folder} holds files that are not a run's. Choose an empty or new --output_dir.")
         changed = (
             [name for name in sorted(earlier | identity) if earlier.get(name) != identity.get(name)] if earlier else []
@@ -45,15 +53,14 @@ class Checkpoints:
                 f"{self.folder} holds an unfinished run that differs in {', '.join(changed)}. Repeat its command "
                 "to resume it, or choose another --output_dir, or pass --overwrite."
             )
-        if has_model:
+        if self._has_model:
             raise ValueError(f"{self.folder} holds a finished run. Choose another --output_dir, or pass --overwrite.")
 
     def start(self, identity: dict[str, Any]) -> None:
         """Keep the whole checkpoints of this same run, and no others."""
-        marker = self.folder / _UNFINISHED
-        resuming = marker.is_file() and read_json(marker) == identity
+        resuming = self._identity == identity
         self.keep({mark.parent for mark in self.folder.glob(f"checkpoint-*/{_WHOLE}") if resuming})
-        write_json(marker, identity)
+        write_json(self.folder / _UNFINISHED, identity)
 
     def mark_whole(self, step: int) -> None:
         (self.path(step) / "training_args.bin").unlink(missing_ok=True)  # a pickle that nothing reads

@@ -11,7 +11,7 @@ import yaml
 from transformers import set_seed
 
 from mmft_hf.datasets_scripts.table import Question, Table
-from mmft_hf.evaluation.records import as_record, read_metrics
+from mmft_hf.evaluation.records import METRICS_FILE, as_record, read_metrics
 from mmft_hf.evaluation.report import evaluate_predictor
 from mmft_hf.evaluation.scoring import true_answers
 from mmft_hf.examples import encode_questions, gather_for
@@ -31,12 +31,8 @@ logger = logging.getLogger(__name__)
 
 _FREE_TO_CHANGE = (  # beginnings of the settings that leave the weights as they are, so a resumed run may change them
     *("logging_", "log_", "save_", "report_to", "disable_tqdm", "dataloader_", "ddp_", "run_name"),
-    *(
-        "per_device_train_batch_size",
-        "gradient_accumulation_steps",
-        "gradient_checkpointing",
-        "activation_checkpointing",
-    ),
+    *("per_device_train_batch_size", "gradient_accumulation_steps"),
+    *("gradient_checkpointing", "activation_checkpointing"),
 )
 
 
@@ -128,7 +124,7 @@ def train(
         model.save_pretrained(output_dir)
         processor.save_pretrained(output_dir)
         _write_recipe(output_dir, recipe, model.config)
-        write_json(output_dir / "metrics.json", {"training": record, "evaluations": evaluations})
+        write_json(output_dir / METRICS_FILE, {"training": record, "evaluations": evaluations})
         write_card(output_dir)
         checkpoints.finish()
         logger.info("Saved the model of step %d in %s.", record["best_step"], output_dir)
