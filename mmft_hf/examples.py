@@ -38,7 +38,9 @@ def processor_inputs(question: Question, inputs: VideoInputs, watching: Question
     """A processor's keyword arguments for a question, with its own video and span or those of `watching`."""
     watching = watching or question
     asked = {"question": question.question, "choices": question.choices}
-    return asked | {"start": watching.start, "end": watching.end} | inputs[watching]
+    # In a table with spans, a missing one is unknown. In one without, questions are about whole videos.
+    start = math.nan if watching.start is None and inputs.table.has_spans else watching.start
+    return asked | {"start": start, "end": watching.end} | inputs[watching]
 
 
 def encode_questions(
@@ -48,12 +50,11 @@ def encode_questions(
     watching: Sequence[Question] | None = None,
 ) -> list[Example]:
     """Tokenise once, ahead of any model step. `watching` gives each question another one's video and span."""
-    pairs = list(zip(questions, watching or questions, strict=True))
-    # Among questions with spans, a missing one is unknown. Where none has one, they are about whole videos.
-    missing = math.nan if any(question.start is not None for question in questions) else None
-    examples = []
-    for first in range(0, len(pairs), _QUESTIONS_AT_ONCE):
-        chunk = pairs[first : first + _QUESTIONS_AT_ONCE]
-        rows = [processor_inputs(question, inputs, other) for question, other in chunk]
-        examples += processor.encode([row | {"start": missing} if row["start"] is None else row for row in rows])
-    return examples
+    watching = watching or questions
+    by_video = sorted(range(len(questions)), key=lambda index: watching[index].video_id)  # its words are read once
+    examples: dict[int, Example] = {}
+    for first in range(0, len(by_video), _QUESTIONS_AT_ONCE):
+        chunk = by_video[first : first + _QUESTIONS_AT_ONCE]
+        rows = [processor_inputs(questions[index], inputs, watching[index]) for index in chunk]
+        examples.update(zip(chunk, processor.encode(rows), strict=True))
+    return [examples[index] for index in range(len(questions))]

@@ -1,5 +1,6 @@
 """Reading text, and writes that either happen whole or leave what was there."""
 
+import hashlib
 import io
 import json
 import math
@@ -44,6 +45,11 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager

@@ -4,14 +4,17 @@ import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from fnmatch import fnmatch
+from itertools import starmap
 from pathlib import Path
 
 import yaml
-from huggingface_hub import CommitOperationAdd, HfApi, errors, get_token
+from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi, errors, get_token
 
-from mmft_hf.datasets_scripts.table import CARD_FILE, INFO_FILE, Table
-from mmft_hf.evaluation.records import METRICS_FILE
+from mmft_hf.datasets_scripts.release import SPLITS
+from mmft_hf.datasets_scripts.table import CARD_FILE, INFO_FILE, Table, split_file
 from mmft_hf.files import read_json
+from mmft_hf.run_files import METRICS_FILE, RECIPE_FILE
 from mmft_hf.training.card import render_card
 from mmft_hf.training.checkpoints import Checkpoints
 from mmft_hf.training.local_paths import PROCESSOR_FILE, local_models, without_paths
@@ -48,7 +51,13 @@ def push(
     if not is_table:
         files[CARD_FILE] = render_card(folder, repo_id, license).encode()
     with _plain_errors(f"The push to {repo_id} failed, and {folder} is as it was. Repeat it with `mmft-hf push`."):
-        operations = [CommitOperationAdd(name, content) for name, content in files.items()]
+        there = HfApi().list_repo_files(repo_id, repo_type=repo_type)
+        ours = [split_file("*", split) for split in SPLITS] if is_table else [*_WEIGHTS, *_VOCABULARY]
+        withdrawn = [name for name in there if name not in files and any(fnmatch(name, it) for it in ours)]
+        operations: list[CommitOperation] = [
+            *starmap(CommitOperationAdd, files.items()),
+            *map(CommitOperationDelete, withdrawn),
+        ]
         HfApi().create_commit(repo_id, operations, commit_message=f"Upload the {repo_type}", repo_type=repo_type)
     logger.info("Pushed %d files to %s", len(files), address)
     return address
@@ -79,7 +88,7 @@ def _plain_errors(outcome: str) -> Iterator[None]:
 
 
 def _table_files(folder: Path, have_permission: bool) -> Files:
-    table = Table.open(folder, next(iter(read_json(folder / INFO_FILE)["configs"])))
+    table = Table.open_any_config(folder)
     if table.redistributable is False and not have_permission:
         raise ValueError(
             f"The terms of {table.name} forbid passing it on, and a push does that. "
@@ -99,5 +108,5 @@ def _run_files(run: Path) -> Files:
         logger.warning("Others need your own %s to read videos with this model.", " and ".join(sorted(local)))
     for name in _SETTINGS:
         files[name] = json.dumps(without_paths(read_json(run / name), local), indent=2, ensure_ascii=False).encode()
-    recipe = without_paths(yaml.safe_load((run / "recipe.yaml").read_bytes()), local)
-    return files | {"recipe.yaml": yaml.safe_dump(recipe, sort_keys=False).encode()}
+    recipe = without_paths(yaml.safe_load((run / RECIPE_FILE).read_bytes()), local)
+    return files | {RECIPE_FILE: yaml.safe_dump(recipe, sort_keys=False).encode()}

@@ -1,5 +1,6 @@
 """Running a model over many questions. Validation, `evaluate` and the pipeline all come through here."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,9 @@ from mmft_hf.modeling.base import VideoQAConfig, VideoQAModel
 from mmft_hf.modeling.layers import Linear
 from mmft_hf.modeling.precision import default_device, default_dtype
 from mmft_hf.modeling.processing import Example, VideoQAProcessor
+from mmft_hf.run_files import UNFINISHED_FILE
+
+logger = logging.getLogger(__name__)
 
 TASK = "video-question-answering"
 
@@ -45,6 +49,8 @@ def load_run(run: str | Path) -> tuple[VideoQAModel, VideoQAProcessor]:
     """The model and processor in a folder or on the Hub, run by this package's code and never by theirs."""
     if Path(run).exists() and not (Path(run) / "config.json").is_file():
         raise ValueError(f"{run} holds no finished run. If its training was interrupted, repeat that command.")
+    if Path(run, UNFINISHED_FILE).exists():
+        logger.warning("The last training into %s has not finished. This is the model from before it.", run)
     try:
         config = AutoConfig.from_pretrained(run, trust_remote_code=False)
     except OSError as error:
@@ -167,7 +173,7 @@ def probabilities(logits: np.ndarray) -> np.ndarray:
 
 def answer_names(config: VideoQAConfig, choices: Sequence[str]) -> Sequence[str]:
     """What each logit of a multiple-choice or open-ended model stands for."""
-    return choices if config.task == "multiple_choice" else [config.id2label[i] for i in range(config.num_labels)]
+    return choices if config.task == "multiple_choice" else [name for _, name in sorted(config.id2label.items())]
 
 
 def rounded_count(config: VideoQAConfig, count: float) -> int:

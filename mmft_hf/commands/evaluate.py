@@ -17,6 +17,7 @@ from mmft_hf.evaluation.subsets import default_split, labelled, read_ids
 from mmft_hf.evaluation.wording import as_text
 from mmft_hf.inference import PRECISIONS
 from mmft_hf.processes import join_processes
+from mmft_hf.run_files import RECIPE_FILE
 
 logger = logging.getLogger(__name__)
 
@@ -63,9 +64,7 @@ def run(args: argparse.Namespace) -> None:
         return
 
     text, encoding = json.dumps(report.to_dict(), indent=2) if args.json else as_text(report), sys.stdout.encoding
-    print(
-        text.encode(encoding, "replace").decode(encoding) if encoding else text
-    )  # a group's name may be in any script
+    print(text.encode(encoding, "replace").decode(encoding) if encoding else text)  # names may be in any script
     if args.predictions:
         write_predictions(report, args.predictions)
         logger.info("Wrote %s answers to %s.", f"{len(report.questions):,}", args.predictions)
@@ -88,8 +87,14 @@ def _check(args: argparse.Namespace, table: Table, split: str) -> None:
         raise ValueError(f"--submission takes a folder, and {args.submission} is a file.")
     if args.submission and args.ids:
         raise ValueError("A test server takes whole splits. Leave out --ids or --submission.")
-    if args.record and (len(args.runs) > 1 or not Path(args.runs[0]).is_dir() or args.ids or args.no_controls):
-        raise ValueError("--record takes one run, in a folder, on a whole split and with its controls.")
+    if args.record and (
+        len(args.runs) > 1 or not Path(args.runs[0], RECIPE_FILE).is_file() or args.ids or args.no_controls
+    ):
+        raise ValueError(
+            "--record takes one run, in the folder that `train` wrote, on a whole split and with its controls."
+        )
+    if args.record and args.precision == "int8":
+        raise ValueError("A card's scores are those of the weights beside it. Leave out --precision int8 or --record.")
     needs_answers = args.record or args.compare or not (args.predictions or args.submission)
     if needs_answers and not labelled(table.questions(split)):
         raise ValueError(

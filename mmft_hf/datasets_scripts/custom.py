@@ -135,7 +135,12 @@ def _video_names(records: Sequence[Record], column: str, videos: Path | None, be
     base = Path(common).resolve()
     if not (common and base.is_dir()) or (videos and not base.is_relative_to(root)):
         base = root  # the videos have moved since the table was written
-    elif not base.is_relative_to(root) and absolute.issuperset(names):
+    elif not base.is_relative_to(root):
+        if not absolute.issuperset(names):  # the way from one to the other would tell of this machine's folders
+            raise ValueError(
+                f"Some videos are named from {root}, and others by full paths outside it, such as {min(absolute)}. "
+                "Give full paths for all of them, or put them under one folder."
+            )
         root = base
     relative = {name: os.path.relpath(base / name.removeprefix(common).lstrip("/"), root) for name in absolute}
     return root, [Path(relative[name]).as_posix() if name in absolute else name for name in names]
@@ -161,13 +166,10 @@ def _splits(
 def _split_by_video(video_ids: Sequence[str]) -> dict[str, str]:
     """Ordered by a hash, so that neither the order of rows nor a few more videos changes much."""
 
-    def place(
-        video_id: str,
-    ) -> tuple[bytes, str]:  # by the bare name, which is the same before a file is found and after
-        path = PurePosixPath(video_id)
-        return hashlib.sha256(
-            (path.stem if path.suffix.lower() in VIDEO_SUFFIXES else path.name).encode()
-        ).digest(), video_id
+    def place(video_id: str) -> tuple[bytes, str]:
+        path = PurePosixPath(video_id)  # its bare name is the same before the file is found and after
+        name = path.stem if path.suffix.lower() in VIDEO_SUFFIXES else path.name
+        return hashlib.sha256(name.encode()).digest(), video_id
 
     ordered = sorted(set(video_ids), key=place)
     count = max(1, round(HELD_OUT_SHARE * len(ordered)))

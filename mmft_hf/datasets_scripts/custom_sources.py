@@ -1,5 +1,6 @@
 """Where a user's rows come from: a file, a folder of files named by split, or a data set on the Hub."""
 
+import logging
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -9,6 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mmft_hf.datasets_scripts.records import Record, read_csv_records, read_json_records
+
+logger = logging.getLogger(__name__)
 
 SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SPLIT_NAMES |= dict.fromkeys(["validation", "val", "valid", "dev"], "validation")
@@ -28,6 +31,8 @@ def read_parts(
         named = [path for path in files if _split_in(path.stem)]
         if not named and len(files) != 1:
             raise ValueError(f"{raw} has no tables named by split, such as train.csv. Give the table's own path.")
+        if aside := [path.name for path in files if named and path not in named]:
+            logger.warning("Left aside, since their names do not say one split: %s.", ", ".join(aside))
         parts = [(path.stem, _read_file(path, is_header)) for path in named or files]
     elif raw.suffix.lower() in SUFFIXES or len(raw.parts) != 2 or raw.parent.is_dir():
         raise FileNotFoundError(f"There is no file {raw}.")

@@ -9,9 +9,9 @@ from typing import Any
 
 from mmft_hf.datasets_scripts import custom, msvd_qa, tgif_qa, tvqa
 from mmft_hf.datasets_scripts.release import SPLITS, Config, Release, VideoSource
-from mmft_hf.datasets_scripts.table import INFO_FILE, LOCAL_FILE, Table
+from mmft_hf.datasets_scripts.table import CARD_FILE, LOCAL_FILE, Table
 from mmft_hf.datasets_scripts.writing import write_table
-from mmft_hf.files import read_json, replacing_folder
+from mmft_hf.files import replacing_folder
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ def prepare(
         raise ValueError(f"--videos {videos} holds none of the {len(release.videos):,} videos, such as {example}.")
     complete = _complete_videos(release, skip_missing)
     with replacing_folder(out) as draft:
-        write_table(release, complete, draft)
+        write_table(release, complete, draft, earlier_card=out / CARD_FILE)
     logger.info("\n".join([f"Wrote {out}", *_summary(release, complete)]))
     return out
 
@@ -67,7 +67,7 @@ def _check_replaceable(out: Path, raw: Path) -> None:
     if not out.exists() or (out.is_dir() and not any(out.iterdir())):
         return
     try:
-        earlier = Table.open(out, next(iter(read_json(out / INFO_FILE)["configs"])))
+        earlier = Table.open_any_config(out)
     except (OSError, ValueError, KeyError, TypeError):
         raise ValueError(f"--out {out} exists and is not a table that can be replaced. Choose a new folder.") from None
     own = {*earlier.public_files(), earlier.folder / LOCAL_FILE}

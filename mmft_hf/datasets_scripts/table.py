@@ -68,21 +68,25 @@ class Videos(Mapping[str, Video]):
         self._metadata = pq.read_metadata(file)
         sizes = (self._metadata.row_group(group).num_rows for group in range(self._metadata.num_row_groups))
         self._group_starts = [0, *itertools.accumulate(sizes)]
-        self._last_group: tuple[int, pa.Table] = (-1, None)
+        self._last_groups: dict[str, tuple[int, pa.ChunkedArray]] = {}
         ids, paths = pq.ParquetFile(file).read(["video_id", "path"]).to_pydict().values()
         self._rows = {video_id: row for row, video_id in enumerate(ids) if video_id in wanted}
         self.paths = locate_videos(root, {video_id: [paths[row]] for video_id, row in self._rows.items()})
 
     def __getitem__(self, video_id: str) -> Video:
+        words = (self.words(video_id, kind).as_py() for kind in ("subtitles", "concepts"))
+        return Video(video_id, self.paths.get(video_id), *words)
+
+    def words(self, video_id: str, kind: str) -> pa.Scalar:
+        """A video's "subtitles" or "concepts" as Arrow holds them. They are quickest read in the videos' order."""
         row = self._rows[video_id]
         group = bisect.bisect(self._group_starts, row) - 1
-        last_group, words = self._last_group
+        last_group, column = self._last_groups.get(kind, (-1, None))
         if group != last_group:
             with pq.ParquetFile(self._file, metadata=self._metadata, pre_buffer=False) as file:
-                words = file.read_row_group(group, ["subtitles", "concepts"], use_threads=False)
-            self._last_group = group, words
-        subtitles, concepts = (column[row - self._group_starts[group]].as_py() for column in words.columns)
-        return Video(video_id, self.paths.get(video_id), subtitles, concepts)
+                column = file.read_row_group(group, [kind], use_threads=False)[kind]
+            self._last_groups[kind] = group, column
+        return column[row - self._group_starts[group]]
 
     def __contains__(self, video_id: object) -> bool:
         return video_id in self._rows
@@ -150,6 +154,16 @@ class Table:
             ) from error
         return cls(str(source), folder, cached_assets_path("mmft_hf", str(source), "stores") / "store", config, videos)
 
+    @classmethod
+    def open_any_config(cls, folder: Path) -> Self:
+        """For what all of a folder's configs have in common."""
+        return cls.open(folder, next(iter(read_json(folder / INFO_FILE)["configs"])))
+
+    @property
+    def identity(self) -> dict[str, str]:
+        """How a run's records name this table."""
+        return {"name": self.name, "config": self.config, "fingerprint": self.fingerprint}
+
     def resolve_split(self, split: str) -> str:
         """The table's name for a split, which is "validation" for "val"."""
         name = "validation" if split == "val" else split
@@ -169,6 +183,10 @@ class Table:
         """The videos that this config asks about."""
         wanted = {video_id for split in self.splits for video_id in self._read(split, ["video_id"])[0]}
         return Videos(self.folder / VIDEOS_FILE, self.video_root, wanted)
+
+    @cached_property
+    def has_spans(self) -> bool:
+        return any(start is not None for split in self.splits for start in self._read(split, ["start"])[0])
 
     @property
     def provides(self) -> set[str]:

@@ -8,13 +8,15 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
+from huggingface_hub import RepoCard
 from tqdm import tqdm
 
 from mmft_hf.datasets_scripts import table
 from mmft_hf.datasets_scripts.release import SPLITS, About, Config, Release, VideoSource
-from mmft_hf.files import write_json, write_text
+from mmft_hf.files import file_hash, read_text, write_json, write_text
 
 CUES_PER_ROW_GROUP = 2_000  # looking one video up decodes its whole group
+_MAX_CARD_BYTES = 2**24
 
 CARD = """\
 ---
@@ -30,12 +32,15 @@ Questions about videos, as a table that `mmft-hf prepare {about.name}` wrote. {a
 
 A question has an `id`, a `video_id`, a `group`, its `question` and `question_type`, its `choices`, the `answer` as text
 and as the choice's index (`label`), and a span from `start` to `end` in seconds. The config `videos` gives each video's
-relative `path`, and any `subtitles` and `concepts` as timed cues. The video files are not included.
-"""
+relative `path`, and any `subtitles` and `concepts` as timed cues. {ending}"""
+_ENDING = "The video files are not included."
+_INVITATION = (
+    "\n\n<!-- Your notes below, and any metadata that you add above, are kept when this is prepared again. -->\n"
+)
 
 
-def write_table(release: Release, videos: Mapping[str, VideoSource], folder: Path) -> None:
-    """Fill an empty folder with `videos` and the questions about them."""
+def write_table(release: Release, videos: Mapping[str, VideoSource], folder: Path, earlier_card: Path) -> None:
+    """Fill an empty folder with `videos` and the questions about them. What was added to `earlier_card` is kept."""
     videos_hash = _write_videos(videos, folder / table.VIDEOS_FILE)
     configs = {name: _write_config(name, config, videos, folder) for name, config in release.configs.items()}
     configs = {name: config for name, config in configs.items() if config["splits"]}
@@ -51,12 +56,11 @@ def write_table(release: Release, videos: Mapping[str, VideoSource], folder: Pat
     }
     write_json(folder / table.INFO_FILE, info)
     write_json(folder / table.LOCAL_FILE, {"videos": release.video_root and str(release.video_root)})
-    write_text(folder / table.CARD_FILE, _card(release.about, configs, videos_hash))
+    write_text(folder / table.CARD_FILE, _card(release.about, configs, videos_hash, earlier_card))
 
 
 def _hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    return file_hash(path)[:16]
 
 
 def _write_config(name: str, config: Config, videos: Mapping[str, VideoSource], folder: Path) -> dict[str, Any]:
@@ -95,7 +99,7 @@ def _row_groups(videos: Mapping[str, VideoSource]) -> Iterator[list[dict[str, An
     yield rows
 
 
-def _card(about: About, configs: dict[str, Any], videos_hash: str) -> str:
+def _card(about: About, configs: dict[str, Any], videos_hash: str, earlier_card: Path) -> str:
     def entry(name: str, content_hash: str, files: dict[str, str]) -> dict[str, Any]:
         # `datasets` caches a folder by its name and this YAML. Without the hash it would keep serving the old rows.
         data_files = [{"split": split, "path": path} for split, path in files.items()]
@@ -107,10 +111,12 @@ def _card(about: About, configs: dict[str, Any], videos_hash: str) -> str:
     ]
     if len(entries) == 1:
         entries[0]["default"] = True
+    added, notes = _added_to(earlier_card)
     metadata = {
         "pretty_name": about.title,
         "task_categories": ["video-text-to-text"],
         "tags": ["mmft-hf", "video-question-answering"],
+        **added,
         "configs": [*entries, entry("videos", videos_hash, {"train": table.VIDEOS_FILE})],
     }
     rows = [
@@ -118,4 +124,17 @@ def _card(about: About, configs: dict[str, Any], videos_hash: str) -> str:
         for name, config in configs.items()
         for split, counts in config["splits"].items()
     ]
-    return CARD.format(metadata=yaml.safe_dump(metadata, sort_keys=False), about=about, rows="\n".join(rows))
+    header = yaml.safe_dump(metadata, sort_keys=False)
+    return CARD.format(metadata=header, about=about, rows="\n".join(rows), ending=_ENDING + notes)
+
+
+def _added_to(card: Path) -> tuple[dict[str, Any], str]:
+    """An earlier card's metadata, and the text that follows ours."""
+    if not card.is_file():
+        return {}, _INVITATION
+    try:
+        earlier = RepoCard(read_text(card, _MAX_CARD_BYTES))
+    except yaml.YAMLError:
+        raise ValueError(f"The metadata at the top of {card} is not valid YAML. Mend it, or delete the file.") from None
+    notes = earlier.text.partition(_ENDING)[2] if _ENDING in earlier.text else _INVITATION + earlier.text
+    return earlier.data.to_dict(), notes

@@ -8,11 +8,11 @@ from transformers.utils import cached_file
 from mmft_hf.datasets_scripts.release import first_word
 from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.files import read_json, write_json
+from mmft_hf.run_files import METRICS_FILE
 
 if TYPE_CHECKING:
     from mmft_hf.evaluation.report import Report
 
-METRICS_FILE = "metrics.json"
 _QUESTION_WORDS = {"what", "who", "where", "why", "how", "when", "which", "whose", "is", "are", "does", "do", "did"}
 
 

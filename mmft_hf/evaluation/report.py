@@ -95,11 +95,10 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        metric, table = self.metric, self.table
-        scored = labelled(self.questions) or self.questions
+        metric, scored = self.metric, labelled(self.questions) or self.questions
         return {
             "runs": self.runs,
-            "dataset": {"name": table.name, "config": table.config, "fingerprint": table.fingerprint},
+            "dataset": self.table.identity,
             "split": self.split,
             "metric": metric,
             **(self.score.to_dict(metric) if self.score else {metric: None, "interval": None}),

@@ -44,7 +44,7 @@ def import_hcrn(
         files = zip(FEATURES, (appearance_h5, motion_h5), strict=True)
         opened = {name: stack.enter_context(_rows(Path(file), name, spec, table)) for name, file in files}
         for name, (rows, features) in opened.items():
-            complete &= _copy(rows, features, shelves.shelf(settings_of(spec, name), IMPORTED), name)
+            complete &= _copy(rows, features, shelves.shelf(settings_of(spec, name), IMPORTED), name, table.name)
     logger.info("The store has HCRN's features for %d of %d videos.", len(complete), len(table.videos))
     return len(complete)
 
@@ -75,7 +75,7 @@ def _rows(
         yield rows, features
 
 
-def _copy(rows: list[tuple[int, str]], features: Any, shelf: Shelf, name: str) -> set[str]:
+def _copy(rows: list[tuple[int, str]], features: Any, shelf: Shelf, name: str, benchmark: str) -> set[str]:
     """Return the videos that have features. HCRN stores zeros for a video that it could not read."""
     good: set[str] = set()
     with shelf.writing() as writer, progress_bar(f"Importing {name}", len(rows)) as progress:
@@ -85,12 +85,12 @@ def _copy(rows: list[tuple[int, str]], features: Any, shelf: Shelf, name: str) -
                 continue
             with np.errstate(over="ignore"):
                 value = features[row].astype(np.float16)
-            entry = shelf.find(video_id, WHOLE, None)
+            entry = shelf.find(video_id, WHOLE, benchmark)
             if value.any() and np.isfinite(value).all():
                 good.add(video_id)
                 if entry is None or not np.array_equal(np.asarray(shelf.load(entry)), value):
-                    writer.add(video_id, WHOLE, None, value)
+                    writer.add(video_id, WHOLE, benchmark, value)
             elif entry is None:
                 fault = "are not finite" if value.any() else "are all zeros, which means that HCRN could not read it"
-                writer.add(video_id, WHOLE, None, UnreadableVideo(f"its {name} features {fault}"))
+                writer.add(video_id, WHOLE, benchmark, UnreadableVideo(f"its {name} features {fault}"))
     return good

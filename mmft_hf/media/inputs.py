@@ -1,16 +1,17 @@
 """What each question's video gives a processor: from the table where it came with the data, else through the store."""
 
 import logging
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 from ..modeling.feature_spec import FeatureSpec
-from ..modeling.formats import Cue, VideoInput
-from .provenance import FEATURES, fingerprint, local_revision, model_of, revision_of, settings_of
-from .sampling import WHOLE, Span, as_span
-from .store import IMPORTED, Entry, Shelf, Store
+from ..modeling.formats import VideoInput
+from .provenance import FEATURES, fingerprint, local_revision, model_of, revision_of, settings_of, span_of
+from .sampling import Span, as_span
+from .store import IMPORTED, Entry, Shelf, Store, Value
 from .subtitles import find_subtitles, read_subtitles
 from .work import Job, fill_shelves
 
@@ -24,38 +25,41 @@ _NAMED_IN_ERRORS = 10
 
 
 class VideoInputs:
-    """A processor's keyword arguments for each question. Questions on one video and span get the same objects.
+    """A processor's keyword arguments for each question. Questions on one video and span get the same arrays.
 
     Attributes:
         spec: how they were made, with revisions pinned: the spec to save with a model.
         missing: why each video that was skipped could not be read.
     """
 
-    def __init__(self, spec: FeatureSpec, needs: Collection[VideoInput], use_time_spans: bool) -> None:
+    def __init__(self, table: "Table", spec: FeatureSpec, needs: Collection[VideoInput], use_time_spans: bool) -> None:
         if unknown := set(needs) - set(get_args(VideoInput)):
             raise ValueError(f"{min(unknown)!r} is not one of a video's inputs: {', '.join(get_args(VideoInput))}.")
-        self.spec, self.use_time_spans = spec, use_time_spans
+        self.table, self.spec, self.use_time_spans = table, spec, use_time_spans
         self.needs: list[VideoInput] = [name for name in get_args(VideoInput) if name in needs]
         self.missing: dict[str, str] = {}
         self._shelves: dict[VideoInput, Shelf] = {}
-        self._found: dict[Key, Entry | list[Cue]] = {}
+        self._found: dict[Key, Callable[[], Value]] = {}  # each reads its value when it is wanted
+        self._table_words = lru_cache(maxsize=2)(lambda video_id, name: table.videos.words(video_id, name).as_py())
 
     def _keys(self, question: "Question") -> list[Key]:
-        spanned = self.use_time_spans and (question.start is not None or question.end is not None)
-        span = as_span(question.start, question.end) if spanned else WHOLE
-        return [(question.video_id, name, span if name in FEATURES else WHOLE) for name in self.needs]
+        span = as_span(question.start, question.end)
+        return [(question.video_id, name, span_of(name, span, self.use_time_spans)) for name in self.needs]
 
     def __contains__(self, question: "Question") -> bool:
         return all(key in self._found for key in self._keys(question))
 
     def __getitem__(self, question: "Question") -> dict[str, Any]:
-        found = {key[1]: self._found[key] for key in self._keys(question)}
-        return {name: self._shelves[name].load(it) if isinstance(it, Entry) else it for name, it in found.items()}
+        return {key[1]: self._found[key]() for key in self._keys(question)}
 
 
 def available_inputs(table: "Table") -> set[VideoInput]:
-    """The inputs that came with a table, or can be made from its videos."""
-    return {name for name in get_args(VideoInput) if name in table.provides or "videos" in table.provides}
+    """The inputs that came with a table, or can be made from its videos. Folders of frames hold no speech."""
+    paths = table.videos.paths.values()
+    made = {"concepts", *FEATURES} if paths else set()
+    if any(path.is_file() or find_subtitles(path) for path in paths):
+        made.add("subtitles")
+    return {name for name in get_args(VideoInput) if name in table.provides or name in made}
 
 
 def gather_inputs(
@@ -80,9 +84,9 @@ def gather_inputs(
         skip_missing: leave out the questions whose video is missing or unreadable, instead of failing.
         motion_weights: the weight file of the motion backbone "resnext101".
     """
-    inputs = VideoInputs(spec, needs, use_time_spans)
+    inputs = VideoInputs(table, spec, needs, use_time_spans)
     keys = list(dict.fromkeys(key for question in questions for key in inputs._keys(question)))
-    gathering = _Gathering(inputs, table, Store(store or table.default_store), motion_weights)
+    gathering = _Gathering(inputs, Store(store or table.default_store), motion_weights)
     stored = gathering.take_given(keys)
     if stored:
         gathering.take_stored(stored, retry_failures=not skip_missing)
@@ -103,8 +107,8 @@ def gather_inputs(
 class _Gathering:
     """Fills one `VideoInputs`."""
 
-    def __init__(self, inputs: VideoInputs, table: "Table", store: Store, motion_weights: str | Path | None) -> None:
-        self.inputs, self.table, self.store, self.motion_weights = inputs, table, store, motion_weights
+    def __init__(self, inputs: VideoInputs, store: Store, motion_weights: str | Path | None) -> None:
+        self.inputs, self.table, self.store, self.motion_weights = inputs, inputs.table, store, motion_weights
         spec = inputs.spec
         imported = [name for name in inputs.needs if name not in spec.imported and self._takes_import(name)]
         inputs.spec = replace(spec, imported=[*spec.imported, *imported])
@@ -128,26 +132,22 @@ class _Gathering:
     def take_given(self, keys: list[Key]) -> list[Key]:
         """Take words from the table and from subtitle files. Return the keys that are left for the store."""
         left = [key for key in keys if key[1] in FEATURES]
-        rows = {video_id: row for row, video_id in enumerate(self.table.videos)}  # words are quickest read in order
+        inputs, videos = self.inputs, self.table.videos
+        rows = {video_id: row for row, video_id in enumerate(videos)}
         for key in sorted((key for key in keys if key[1] not in FEATURES), key=lambda key: rows.get(key[0], 0)):
             video_id, name, _ = key
-            video, cues = self.table.videos.get(video_id), None
-            if name == "concepts" and name in self.inputs.spec.imported:
-                if (cues := video.concepts if video else None) is None:
-                    self.inputs.missing[video_id] = "no concepts came with it"
-                    continue
-            elif name == "subtitles" and video:
-                cues = video.subtitles
-                if cues is None and video.path and (file := find_subtitles(video.path)):
-                    try:
-                        cues = read_subtitles(file)
-                    except (ValueError, OSError) as error:
-                        self.inputs.missing[video_id] = str(error)
-                        continue
-            if cues is None:
-                left.append(key)
+            takes_given = name == "subtitles" or name in inputs.spec.imported
+            if takes_given and video_id in videos and videos.words(video_id, name).is_valid:
+                inputs._found[key] = partial(inputs._table_words, video_id, name)
+            elif name == "concepts" and takes_given:
+                inputs.missing[video_id] = "no concepts came with it"
+            elif takes_given and (path := videos.paths.get(video_id)) and (file := find_subtitles(path)):
+                try:
+                    inputs._found[key] = read_subtitles(file).copy
+                except (ValueError, OSError) as error:
+                    inputs.missing[video_id] = str(error)
             else:
-                self.inputs._found[key] = cues
+                left.append(key)
         return left
 
     def _open_shelf(self, name: VideoInput, can_extract: bool) -> Shelf | None:
@@ -177,7 +177,7 @@ class _Gathering:
 
         def look_up(video_id: str, name: VideoInput, span: Span) -> tuple[str | None, Entry | None]:
             if name in inputs.spec.imported:
-                return None, shelves[name].find(video_id, span, None)
+                return None, shelves[name].find(video_id, span, self.table.name)
             known = name in shelves and video_id in seen
             return sources[video_id], shelves[name].find(video_id, span, seen[video_id]) if known else None
 
@@ -197,7 +197,7 @@ class _Gathering:
             elif entry.error:
                 inputs.missing.setdefault(key[0], entry.error)
             else:
-                inputs._found[key] = entry
+                inputs._found[key] = partial(shelves[key[1]].load, entry)
 
     def _why_absent(self, name: VideoInput) -> str:
         if name in self.inputs.spec.imported:

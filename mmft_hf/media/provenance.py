@@ -6,9 +6,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from ..files import file_hash
 from ..modeling.feature_spec import FeatureSpec
 from ..modeling.formats import VideoInput
 from .frames import frame_files
+from .sampling import WHOLE, Span
 
 DIFFERENCE, RESNEXT = "difference", "resnext101"
 FEATURES: tuple[VideoInput, ...] = ("appearance", "motion")
@@ -21,6 +23,11 @@ _SETTINGS: dict[VideoInput, tuple[str, ...]] = {
     "appearance": ("appearance_backbone", *_SAMPLING),
     "motion": ("motion_backbone", *_SAMPLING),
 }
+
+
+def span_of(name: VideoInput, asked: Span, use_time_spans: bool) -> Span:
+    """The part of a video that an input is made from, for a question about the part `asked`."""
+    return asked if use_time_spans and name in FEATURES else WHOLE
 
 
 def model_of(spec: FeatureSpec, name: VideoInput) -> str:
@@ -56,8 +63,7 @@ def fingerprint(path: Path | None) -> str | None:
 
 @lru_cache(maxsize=256)
 def _file_hash(path: Path, _fingerprint: str | None) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return file_hash(path)
 
 
 def local_revision(model: str, motion_weights: str | Path | None = None) -> str | None:

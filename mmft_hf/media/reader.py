@@ -15,7 +15,7 @@ from ..modeling.feature_spec import FeatureSpec
 from ..modeling.formats import Cue, VideoInput
 from . import sampling
 from .frames import Size, Stills, UnreadableVideo, VideoLike, as_path, open_frames
-from .provenance import FEATURES, RESNEXT, digest, fingerprint, model_of, settings_of
+from .provenance import RESNEXT, digest, fingerprint, model_of, settings_of, span_of
 from .store import Value
 from .subtitles import SUFFIXES, find_subtitles, read_subtitles
 
@@ -88,8 +88,7 @@ def extract(
             given = find_subtitles(path) if subtitles is None and path else subtitles
             if given is not None:
                 inputs["subtitles"] = _given_subtitles(given)
-        span = span if processor.use_time_spans else sampling.WHOLE
-        items = [(name, span if name in FEATURES else sampling.WHOLE) for name in needs if name not in inputs]
+        items = [(name, span_of(name, span, processor.use_time_spans)) for name in needs if name not in inputs]
         try:
             return inputs | _made(video, spec, items, motion_weights)
         except UnreadableVideo as error:

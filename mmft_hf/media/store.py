@@ -61,10 +61,6 @@ class Shelf:
         self._bytes_read: dict[str, int] = {}
         self.refresh()
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A data loader's worker maps the files anew, instead of being sent their contents."""
-        return self.__dict__ | {"_maps": {}, "_views": {}}
-
     def refresh(self) -> None:
         """Take in what has been written since the last look."""
         for index in sorted(self.folder.glob("*.jsonl")):
@@ -86,10 +82,10 @@ class Shelf:
                 if entry.shape is None or entry.offset + math.prod(entry.shape) <= size:
                     self._entries.setdefault(key, []).append(entry)
 
-    def find(self, video_id: str, span: Span, source: str | None) -> Entry | None:
-        """The newest entry made from the video in this state; or in any state, for imported features."""
+    def find(self, video_id: str, span: Span, source: str) -> Entry | None:
+        """The newest entry from this source, which is a video's state or an import's benchmark, or from none."""
         entries = reversed(self._entries.get((video_id, span), ()))
-        return next((entry for entry in entries if source in (None, entry.source)), None)
+        return next((entry for entry in entries if entry.source in (source, None)), None)
 
     def load(self, entry: Entry) -> Value:
         """An entry's cues, or a read-only view of its array: the same object every time."""
@@ -123,7 +119,7 @@ class Writer:
     arrays: BinaryIO
     index: BinaryIO
 
-    def add(self, video_id: str, span: Span, source: str | None, value: Value | Exception) -> None:
+    def add(self, video_id: str, span: Span, source: str, value: Value | Exception) -> None:
         line: dict[str, Any] = {"video": video_id, "span": span, "source": source}
         if isinstance(value, np.ndarray):
             line |= {"offset": self.arrays.tell() // _DTYPE.itemsize, "shape": value.shape}

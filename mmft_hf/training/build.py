@@ -110,9 +110,10 @@ class Builder:
         available = {"q"} | {stream for stream, name in STREAM_INPUTS.items() if name in available_inputs(table)}
         streams = settings.get("streams") or [stream for stream in ("q", "v", "s") if stream in available]
         if lacking := [stream for stream in streams if stream not in available]:
+            usable = ",".join(sorted(available & {*streams}))
             raise ValueError(
                 f"The stream {lacking[0]!r} reads {STREAM_INPUTS[lacking[0]]}, and {table.source} has neither those "
-                f"nor videos to make them from. Add them, or pass --streams {','.join(sorted(available & {*streams}))}."
+                f"nor video files to make them from. Add them, or pass --streams {usable}."
             )
         logger.info("Streams: %s.", ", ".join(f"{name} ({STREAM_INPUTS.get(name, 'question')})" for name in streams))
         return {"streams": streams}

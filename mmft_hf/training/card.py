@@ -15,6 +15,7 @@ from mmft_hf.evaluation.wording import CONTROL_NAMES, METRIC_NAMES, figure
 from mmft_hf.files import write_text
 from mmft_hf.inference import TASK
 from mmft_hf.media.provenance import DIFFERENCE, RESNEXT, model_of
+from mmft_hf.run_files import RECIPE_FILE
 from mmft_hf.training.local_paths import is_local, local_models, without_paths
 
 NOTES_MARK = "<!-- Your notes go between this line and the inputs. They are kept when the card is written again. -->"
@@ -31,7 +32,7 @@ def render_card(run: Path, repo_id: str | None = None, license: str | None = Non
     processor = AutoProcessor.from_pretrained(run, trust_remote_code=False)
     spec = processor.feature_spec
     makers = {name: None if name in spec.imported else model_of(spec, name) for name in processor.video_inputs}
-    recipe = yaml.safe_load((run / "recipe.yaml").read_bytes())
+    recipe = yaml.safe_load((run / RECIPE_FILE).read_bytes())
     recipe, metrics, makers = without_paths([recipe, read_metrics(run), makers], local_models(run))
     training, evaluations = metrics["training"], metrics.get("evaluations", [])
     name = repo_id.rpartition("/")[2] if repo_id else run.resolve().name

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from mmft_hf.files import read_json, write_json
+from mmft_hf.run_files import RECIPE_FILE, UNFINISHED_FILE
 
 QUESTIONS = "the questions that have their video"
-_UNFINISHED = "unfinished.json"  # there from a run's start to its end, with all that must not change in between
 _WHOLE = "whole"  # put into a checkpoint once every process has written its part
 
 
@@ -17,12 +17,12 @@ class Checkpoints:
 
     @property
     def _has_model(self) -> bool:
-        return (self.folder / "recipe.yaml").is_file() and (self.folder / "config.json").is_file()
+        return (self.folder / RECIPE_FILE).is_file() and (self.folder / "config.json").is_file()
 
     @property
     def _identity(self) -> dict[str, Any] | None:
         """That of the unfinished run in the folder, if there is one."""
-        marker = self.folder / _UNFINISHED
+        marker = self.folder / UNFINISHED_FILE
         return read_json(marker) if marker.is_file() else None
 
     @property
@@ -60,17 +60,17 @@ class Checkpoints:
         """Keep the whole checkpoints of this same run, and no others."""
         resuming = self._identity == identity
         self.keep({mark.parent for mark in self.folder.glob(f"checkpoint-*/{_WHOLE}") if resuming})
-        write_json(self.folder / _UNFINISHED, identity)
+        write_json(self.folder / UNFINISHED_FILE, identity)
 
     def mark_whole(self, step: int) -> None:
-        (self.path(step) / "training_args.bin").unlink(missing_ok=True)  # a pickle that nothing reads
         (self.path(step) / _WHOLE).touch()
 
     def keep(self, kept: set[Path]) -> None:
-        for checkpoint in set(self.folder.glob("checkpoint-*")) - kept:
+        ours = {path for path in self.folder.glob("checkpoint-*") if path.name.removeprefix("checkpoint-").isdigit()}
+        for checkpoint in ours - kept:
             (checkpoint / _WHOLE).unlink(missing_ok=True)
             shutil.rmtree(checkpoint)
 
     def finish(self) -> None:
-        (self.folder / _UNFINISHED).unlink()
+        (self.folder / UNFINISHED_FILE).unlink()
         self.keep(set())

@@ -6,6 +6,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from mmft_hf.files import read_json
+from mmft_hf.media.provenance import RESNEXT
 
 PROCESSOR_FILE = "processor_config.json"
 
@@ -24,7 +25,7 @@ def is_local(name: str) -> bool:
 def local_models(run: Path) -> set[str]:
     """The feature models that a run read from folders, which its spec marks by a hash in place of a commit."""
     revisions = read_json(run / PROCESSOR_FILE)["feature_spec"]["revisions"]
-    return {name for name, revision in revisions.items() if revision.startswith("sha256:")} - {"resnext101"}
+    return {name for name, revision in revisions.items() if revision.startswith("sha256:")} - {RESNEXT}
 
 
 def without_paths(content: Any, known: Collection[str] = (), key: str = "") -> Any:

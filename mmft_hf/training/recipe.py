@@ -24,24 +24,13 @@ _DERIVED = {  # these follow from the data or from other settings
     *(field.name for field in dataclasses.fields(PretrainedConfig)),
 }
 _UNSUPPORTED = {  # the Trainer's settings for work that is done here in another way
-    *("optim", "optim_args", "load_best_model_at_end", "metric_for_best_model", "greater_is_better", "hub_token"),
-    *("save_total_limit", "save_only_model", "resume_from_checkpoint", "auto_find_batch_size", "fsdp", "deepspeed"),
-    *(
-        "per_device_eval_batch_size",
-        "dataloader_drop_last",
-        "dataloader_persistent_workers",
-        "train_sampling_strategy",
-        "label_smoothing_factor",
-    ),
-    *(
-        "output_dir",
-        "push_to_hub",
-        "hub_model_id",
-        "hub_private_repo",
-        "hub_strategy",
-        "hub_always_push",
-        "hub_revision",
-    ),
+    *("optim", "optim_args", "label_smoothing_factor", "auto_find_batch_size", "fsdp", "fsdp_config", "deepspeed"),
+    *("load_best_model_at_end", "metric_for_best_model", "greater_is_better", "resume_from_checkpoint"),
+    *("output_dir", "save_strategy", "save_total_limit", "save_only_model"),
+    *("per_device_eval_batch_size", "eval_accumulation_steps", "prediction_loss_only"),
+    *("bf16_full_eval", "fp16_full_eval"),
+    *("dataloader_drop_last", "dataloader_persistent_workers", "dataloader_in_order", "train_sampling_strategy"),
+    *("push_to_hub", *(field.name for field in dataclasses.fields(VideoQAArguments) if field.name.startswith("hub_"))),
 }
 
 

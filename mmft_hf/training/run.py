@@ -11,13 +11,14 @@ import yaml
 from transformers import set_seed
 
 from mmft_hf.datasets_scripts.table import Question, Table
-from mmft_hf.evaluation.records import METRICS_FILE, as_record, read_metrics
+from mmft_hf.evaluation.records import as_record, read_metrics
 from mmft_hf.evaluation.report import evaluate_predictor
 from mmft_hf.evaluation.scoring import true_answers
 from mmft_hf.examples import encode_questions, gather_for
 from mmft_hf.files import write_json, write_text
 from mmft_hf.media.provenance import digest
 from mmft_hf.modeling.base import VideoQAConfig
+from mmft_hf.run_files import METRICS_FILE, RECIPE_FILE
 from mmft_hf.training.batches import TrainingSet, features_on
 from mmft_hf.training.build import Builder
 from mmft_hf.training.card import write_card
@@ -99,7 +100,7 @@ def train(
 
     record = {
         "recipe": recipe.name,
-        "dataset": {"name": table.name, "config": table.config, "fingerprint": table.fingerprint},
+        "dataset": table.identity,
         "dataset_on_hub": None if Path(table.source).exists() else table.source,
         "benchmarks": _benchmarks_behind(table, builder.sources.init_from),
         "num_questions": len(train_rows),
@@ -160,4 +161,4 @@ def _write_recipe(folder: Path, recipe: Recipe, config: VideoQAConfig) -> None:
             settings[name] = str(Path(source).resolve())
     if hasattr(config, "streams"):
         settings["streams"] = config.streams
-    write_text(folder / "recipe.yaml", yaml.safe_dump(settings, sort_keys=False))
+    write_text(folder / RECIPE_FILE, yaml.safe_dump(settings, sort_keys=False))

@@ -1,14 +1,16 @@
 """The Trainer, for packed batches, the papers' schedules and GNNM-VQA's two stages."""
 
 import math
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_model, save_model
 from torch.utils.data import DataLoader
 from transformers import Trainer, TrainerCallback, TrainerControl, TrainerState
+from transformers.utils import SAFE_WEIGHTS_NAME
 
 from mmft_hf.datasets_scripts.table import Question
 from mmft_hf.evaluation.scoring import metric_name, predicted_answers, question_scores, true_answers
@@ -42,6 +44,8 @@ class VideoQATrainer(Trainer):
 
     def get_train_dataloader(self) -> DataLoader:
         resident = any(map(torch.is_tensor, self.train_dataset.examples[0].features.values()))
+        # A forked worker shares the store's memory maps, where a spawned one would be sent all that they hold.
+        forks = self.args.dataloader_num_workers and sys.platform == "linux"
         # With a generator of its own the loader leaves dropout's random numbers alone, so resuming is exact.
         return DataLoader(
             self.train_dataset,
@@ -50,6 +54,7 @@ class VideoQATrainer(Trainer):
             num_workers=self.args.dataloader_num_workers,
             prefetch_factor=self.args.dataloader_prefetch_factor,
             pin_memory=self.args.dataloader_pin_memory and self.args.device.type == "cuda" and not resident,
+            multiprocessing_context="fork" if forks else None,
             generator=torch.Generator(),
         )
 
@@ -104,7 +109,7 @@ class VideoQATrainer(Trainer):
     def best_step(self) -> int:
         """The step with the best score in the last stage reached, or the latest of equals; unscored, the last step."""
         key, sign = f"eval_{self.metric}", -1 if self.metric == "mse" else 1
-        scored = [entry for entry in self.state.log_history if key in entry]
+        scored = [entry for entry in self.state.log_history if key in entry and entry["step"]]
         ranks = [(entry["step"] > self.first_stage_steps, sign * entry[key], entry["step"]) for entry in scored]
         return max(ranks)[-1] if ranks else self.state.global_step
 
@@ -113,8 +118,14 @@ class VideoQATrainer(Trainer):
         latest = self.checkpoints.latest()
         self.train(resume_from_checkpoint=latest and str(latest))
         self.enter_stage_of(best := self.best_step())
-        for file in self.checkpoints.path(best).glob("*.safetensors"):
-            self.model.load_state_dict(load_file(file), strict=False)
+        load_model(self.model, self.checkpoints.path(best) / SAFE_WEIGHTS_NAME)
+
+    def _save(self, output_dir: str | None = None, state_dict: Any = None) -> None:
+        """A checkpoint needs the weights alone, and under their own names: `save_pretrained` renames some encoders'."""
+        assert output_dir
+        if self.args.should_save:
+            Path(output_dir).mkdir(parents=True, exist_ok=True)
+            save_model(self.model, str(Path(output_dir, SAFE_WEIGHTS_NAME)))
 
 
 class _Flow(TrainerCallback):

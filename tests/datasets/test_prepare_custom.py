@@ -96,11 +96,18 @@ def test_hub_videos_and_class_labels(prepared, write, hub):
     assert (question.video_id, question.answer) == ("a.mp4", "dog")
 
 
-def test_a_folder_of_files_named_by_split(prepared, write, raw):
+def test_a_folder_of_files_named_by_split(prepared, write, raw, capsys):
     for name in ("qa_train", "qa_dev", "notes"):
         write(f"{name}.csv", f"video,question,answer\na.mp4,Who?,{name}\n")
     table = prepared("custom", raw)
     assert [table.questions(split)[0].answer for split in table.splits] == ["qa_train", "qa_dev"]
+    assert "do not say one split: notes.csv" in capsys.readouterr().err
+
+
+def test_a_full_path_elsewhere_is_not_turned_into_a_way_through_this_machine(refusal, write, tmp_path):
+    (private := tmp_path / "private").mkdir()
+    sheet = write("q.csv", f"video,question,answer\na.mp4,Who?,Ann\n{private}/b.mp4,Who?,Bo\n")
+    assert "Give full paths for all of them" in refusal("custom", sheet)
 
 
 @pytest.mark.parametrize(

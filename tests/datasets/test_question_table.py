@@ -61,6 +61,17 @@ def test_public_files_are_a_whole_table_without_local_paths(table, tmp_path, mon
     assert Table.open("me/questions", videos=raw).provides == {"subtitles", "videos"}
 
 
+def test_preparing_again_keeps_what_was_added_to_the_card(table, sheet, out):
+    card = out / "README.md"
+    edited = card.read_text().replace("\nconfigs:", "\nlicense: mit\nconfigs:") + "\nFilmed in {our} yard.\n"
+    card.write_text(edited)
+    prepare("custom", sheet, out)
+    assert card.read_text() == edited
+    card.write_text("---\nlicense: [\n---\n")
+    with pytest.raises(ValueError, match="not valid YAML"):
+        prepare("custom", sheet, out)
+
+
 def test_opening_mistakes(table, raw, out):
     with pytest.raises(ValueError, match=r"no split 'val'\. It has: train"):
         table.questions("val")

@@ -1,6 +1,5 @@
 import json
 import os
-import pickle
 import random
 import shutil
 import signal
@@ -71,7 +70,6 @@ def test_questions_share_views_that_equal_what_the_reader_gives(videos, spec, mo
         read = extract(videos / question.video_id, processor_for(inputs.spec), start=question.start, end=question.end)
         assert list(inputs[question]) == list(FEATURES)
         assert all(np.array_equal(read[name], inputs[question][name]) for name in FEATURES)
-    assert np.array_equal(pickle.loads(pickle.dumps(inputs))[questions[0]]["appearance"], first)
 
     whole = gather_inputs(table, questions, spec, ["appearance"], use_time_spans=False)
     assert whole[questions[2]]["appearance"] is whole[questions[0]]["appearance"]
@@ -232,6 +230,20 @@ def test_hcrn_features_are_found_by_the_papers_spec(hcrn):
     trained_on_our_own = replace(PAPER, revisions={"microsoft/resnet-101": "abc", "resnext101": "sha256:0"})
     with pytest.raises(ValueError, match="made another way"):
         gather_inputs(table, questions, trained_on_our_own, FEATURES)
+
+
+def test_two_benchmarks_with_the_same_ids_keep_their_own_features_in_one_store(hcrn, tmp_path):
+    first, *files = hcrn
+    (tmp_path / "raw/youtube_mapping.txt").write_text("a_0_1 vid1\nb_0_1 vid2\nc_0_1 vid3\n")
+    second = Table.open(prepare("msvd-qa", tmp_path / "raw", tmp_path / "second"))
+    import_hcrn(first, PAPER, *files, store=tmp_path / "store")
+    with h5py.File(files[1], "r+") as file:
+        file["resnext_features"][:] = 7
+    import_hcrn(second, PAPER, *files, store=tmp_path / "store")
+    for table, value in ((first, 1), (second, 7)):
+        question = table.questions("train")[0]
+        inputs = gather_inputs(table, [question], PAPER, FEATURES, store=tmp_path / "store")
+        assert (inputs[question]["motion"] == value).all()
 
 
 def test_hcrn_mistakes(hcrn):

@@ -97,6 +97,8 @@ class _Handler(BaseHTTPRequestHandler):
                 self.repository.files[line["value"]["path"]] = base64.b64decode(line["value"]["content"])
             elif line["key"] == "lfsFile":
                 self.repository.files[line["value"]["path"]] = self.server.large_files[line["value"]["oid"]]
+            elif line["key"] == "deletedFile":
+                del self.repository.files[line["value"]["path"]]
         commit = self.repository.commit
         self.send({"commitUrl": f"{self.server.url}/{self.name}/commit/{commit}", "commitOid": commit})
 

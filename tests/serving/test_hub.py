@@ -13,7 +13,7 @@ import huggingface_hub
 import pytest
 import yaml
 from stand_in_hub import TOKEN, Repository, StandInHub
-from tiny import run
+from tiny import make_tvqa_table, run
 
 from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.training.local_paths import without_paths
@@ -158,6 +158,14 @@ def test_a_failed_push_can_be_repeated(hub, gnnm, step):
     files = hub.repositories["me/model"].files
     assert files["model.safetensors"] == before[gnnm / "model.safetensors"] and b"license: mit" in files["README.md"]
     assert {file: file.read_bytes() for file in gnnm.iterdir()} == before
+
+
+def test_a_second_push_withdraws_a_split_and_leaves_other_files(hub, tmp_path):
+    run("push", make_tvqa_table(tmp_path / "first"), "me/table", "--have-permission")
+    files = hub.repositories["datasets/me/table"].files
+    files["notes/mine.parquet"], before = b"", set(files)
+    run("push", make_tvqa_table(tmp_path / "second", [("train", 5), ("val", 5)]), "me/table", "--have-permission")
+    assert set(files) == before - {"default/test.parquet"} | {"notes/mine.parquet"} and len(files) == len(before)
 
 
 def test_a_lost_connection_ends_in_one_line(hub, gnnm, monkeypatch):

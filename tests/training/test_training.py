@@ -5,7 +5,7 @@ import zipfile
 import pytest
 import torch
 from safetensors.torch import load_file
-from tiny import make_frames_table, make_tokenizer, make_tvqa_table, run
+from tiny import make_encoder, make_frames_table, make_tokenizer, make_tvqa_table, run
 from transformers import AutoConfig, AutoModel, AutoProcessor
 
 from mmft_hf.files import read_json
@@ -40,6 +40,15 @@ def test_the_weights_are_those_of_the_best_epoch(gnnm, tmp_path, monkeypatch):
     torch.testing.assert_close(train(gnnm, tmp_path / "two", *constant), after_one)
 
 
+def test_the_best_epoch_is_restored_for_an_encoder_that_renames_its_weights(mmft, tmp_path, monkeypatch):
+    encoder = make_encoder(tmp_path / "encoder", model_type="nomic_bert")
+    arguments = [*mmft, "--encoder", encoder, "--streams", "q", "--lr_scheduler_type", "constant", "--eval_on_start"]
+    scores = iter(torch.tensor([1.0, 0.9, 1.0, 0.9, 0.1]).repeat_interleave(2))  # the joint score, then the stream's
+    monkeypatch.setattr("mmft_hf.training.trainer.question_scores", lambda *_: next(scores))
+    after_one = train(arguments, tmp_path / "one", "--num_train_epochs", 1)
+    torch.testing.assert_close(train(arguments, tmp_path / "two", "--num_train_epochs", 2), after_one)
+
+
 def test_streams_follow_the_table(mmft, tmp_path, capsys):
     table = make_tvqa_table(tmp_path, with_concepts=False)
     with pytest.raises(SystemExit, match="The stream 'v' reads concepts"):
@@ -47,6 +56,12 @@ def test_streams_follow_the_table(mmft, tmp_path, capsys):
     assert not (tmp_path / "run").exists()
     train(mmft, tmp_path / "run", "--dataset", table, "--max_steps", 1)
     assert "Streams: q (question), s (subtitles)." in capsys.readouterr().err
+
+
+def test_folders_of_frames_offer_no_subtitles(mmft, tmp_path):
+    table = make_frames_table(tmp_path, ["red", "blue"], "multiple_choice")
+    with pytest.raises(SystemExit, match="The stream 's' reads subtitles"):
+        train(mmft, tmp_path / "run", "--dataset", table, "--streams", "q,s")
 
 
 def test_frozen_encoders_stay_as_they_were(mmft, tiny_encoder, tmp_path):
@@ -69,7 +84,9 @@ def test_nothing_is_overwritten_by_accident(gnnm, tmp_path):
     first = train(gnnm, tmp_path / "run")
     with pytest.raises(SystemExit, match="holds a finished run"):
         train(gnnm, tmp_path / "run", "--seed", 1)
+    (tmp_path / "run/checkpoint-best").mkdir()
     second = train(gnnm, tmp_path / "run", "--seed", 1, "--overwrite")
+    assert (tmp_path / "run/checkpoint-best").is_dir()
     assert not torch.equal(first["decoder.output.bias"], second["decoder.output.bias"])
 
 
@@ -150,12 +167,14 @@ def test_a_fine_tuned_run_repeats_from_its_recipe_and_keeps_its_parents_terms(mm
         train(tuning, tmp_path / "other", "--share_encoder", "false")
 
 
-def test_a_failed_overwrite_leaves_the_finished_run_protected(gnnm, tmp_path):
+def test_a_failed_overwrite_leaves_the_finished_run_protected(gnnm, tmp_path, capsys):
     train(gnnm, tmp_path)
     with pytest.raises(SystemExit, match="The loss turned"):
         train(gnnm, tmp_path, "--learning_rate", 1e30, "--overwrite")
     with pytest.raises(SystemExit, match="holds a finished run"):
         train(gnnm, tmp_path, "--seed", 1)
+    run("evaluate", tmp_path, "--dataset", gnnm[2])
+    assert "This is the model from before it" in capsys.readouterr().err
 
 
 def test_a_table_without_its_videos_never_gets_another_tables_features(gnnm, tmp_path):
