@@ -8,7 +8,7 @@ from transformers import AutoConfig, PretrainedConfig, PreTrainedModel
 from .formats import check_format_version
 from .text_encoder import as_encoder_config
 
-MODEL_FORMAT_VERSION = 1
+MODEL_FORMAT_VERSION = 2  # it added settings that a reader of version 1 would pass over
 
 
 class VideoQAConfig(PretrainedConfig):

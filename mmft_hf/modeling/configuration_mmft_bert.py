@@ -10,7 +10,7 @@ from .formats import Task, check_at_least
 from .text_encoder import BERT_FAMILY
 
 Stream = Literal["q", "v", "s", "img"]
-Layout = Literal["shared", "paper"]
+Layout = Literal["shared", "choice_first", "paper"]
 
 
 def text_passes(streams: list[Stream], single_bert: bool) -> list[str]:
@@ -30,8 +30,10 @@ class MMFTBertConfig(VideoQAConfig):
         share_encoder: one encoder's weights for all streams.
         freeze_encoders: train only what comes after the encoders.
         layout: "paper" encodes the context once per choice. "shared" encodes it once per question, and is the default
-            for the encoders that can take it.
+            for the encoders that can take it. "choice_first" shares it too, and puts each choice where an encoder that
+            was tuned on pairs of texts expects the first of them.
         word_marks: add a learned vector to each token that says where else it occurs (see `MMFTBertProcessor`).
+        word_overlap: add to each choice's score one for the words that it shares with the context (see `overlap.py`).
         fusion: the paper's transformer, its Hadamard product, or one of its appendix's three gated forms.
         fusion_skip: add each fusion layer's input to its output, from the second layer on.
         classifier: "per_choice" scores each choice with one shared layer. "concat" is the paper's, which maps the
@@ -48,6 +50,7 @@ class MMFTBertConfig(VideoQAConfig):
     freeze_encoders: bool = False
     layout: Layout | None = None
     word_marks: bool = False
+    word_overlap: bool = False
     appearance_size: int = 2048
     fusion: Literal["transformer", "product", "gated_concat", "gated_product", "gated_and_product"] = "transformer"
     fusion_layers: int = 1
@@ -64,7 +67,7 @@ class MMFTBertConfig(VideoQAConfig):
         check_at_least(1, self, "fusion_layers", "fusion_heads", "fusion_intermediate_size")
         encoder = self.encoder_config
         self.layout = self.layout or ("shared" if encoder.model_type in BERT_FAMILY else "paper")
-        if self.layout == "shared" and encoder.model_type not in BERT_FAMILY:
+        if self.layout != "paper" and encoder.model_type not in BERT_FAMILY:
             raise ValueError(
                 f"A {encoder.model_type} encoder cannot take shared context. "
                 f"Set layout to 'paper', or use one of {', '.join(BERT_FAMILY)}."

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -16,8 +16,9 @@ _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cp
 _SMALL_PRODUCT = 2**23  # below this many multiplications, setting up a oneDNN kernel costs more than it saves
 
 
-def _onednn_linear(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(states, weight, bias, "none", [], "")  # the op that `torch.compile` uses
+def _onednn_linear(states: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False) -> Tensor:
+    # The op that `torch.compile` uses. Its last argument says how to approximate the activation.
+    return torch.ops.mkldnn._linear_pointwise(states, weight, bias, "gelu" if gelu else "none", [], "none")
 
 
 class _OneDNNLinear(torch.autograd.Function):
@@ -47,23 +48,27 @@ def linear(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     return _OneDNNLinear.apply(states.flatten(0, -2), weight, bias).unflatten(0, states.shape[:-1])
 
 
+class _Served(NamedTuple):
+    product: Callable[..., Tensor]
+    fuses_gelu: bool
+    valid_for: tuple[int, torch.dtype, torch.device]
+
+
 class Linear(nn.Linear):
     """A layer that does a model's heavy work."""
 
-    served: tuple[Callable[[Tensor], Tensor], tuple[int, torch.dtype, torch.device]] | None = None
+    served: _Served | None = None
 
     def serve(self, dtype: torch.dtype) -> None:
         """Keep a copy of the weights in the format and order in which products read them, for as long as they stand."""
-        product: Callable[[Tensor], Tensor]
         if dtype == torch.qint8:
-            product, dtype = self._quantized(), torch.float32
-        else:
-            weight = self.weight.detach().to(dtype)
-            if _HAS_ONEDNN and weight.is_cpu and dtype in (torch.float32, default_dtype("cpu")):
-                weight = torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
-            bias = None if self.bias is None else self.bias.detach().to(dtype)
-            product = partial(_onednn_linear if weight.is_mkldnn else F.linear, weight=weight, bias=bias)
-        self.served = product, (self.weight._version, dtype, self.weight.device)
+            self.served = _Served(self._quantized(), False, (self.weight._version, torch.float32, self.weight.device))
+            return
+        weight, bias = self.weight.detach().to(dtype), None if self.bias is None else self.bias.detach().to(dtype)
+        if _HAS_ONEDNN and weight.is_cpu and dtype in (torch.float32, default_dtype("cpu")):
+            weight = torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
+        product = partial(_onednn_linear if weight.is_mkldnn else F.linear, weight=weight, bias=bias)
+        self.served = _Served(product, weight.is_mkldnn, (self.weight._version, dtype, self.weight.device))
 
     def _quantized(self) -> nn.Module:
         from torch.ao import quantization
@@ -82,13 +87,24 @@ class Linear(nn.Linear):
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"served": None}  # oneDNN's order cannot be copied
 
-    def forward(self, states: Tensor) -> Tensor:
-        dtype = compute_dtype(self.weight)
-        if self.served and not torch.is_grad_enabled():
-            product, valid_for = self.served
-            if valid_for == (self.weight._version, dtype, states.device):
-                return product(states.to(dtype))
-        return linear(states, self.weight, self.bias)
+    def forward(self, states: Tensor, gelu: bool = False) -> Tensor:
+        """With `gelu`, that activation follows, in the same pass over the output where the kernel can do that."""
+        dtype, served = compute_dtype(self.weight), None if torch.is_grad_enabled() else self.served
+        if not served or served.valid_for != (self.weight._version, dtype, states.device):
+            states = linear(states, self.weight, self.bias)
+        elif served.fuses_gelu:
+            return served.product(states.to(dtype), gelu=gelu)
+        else:
+            states = served.product(states.to(dtype))
+        return F.gelu(states) if gelu else states
+
+
+def use_quick_linears(model: nn.Module) -> list[Linear]:
+    """Turn a stock model's linear layers into ours, and list them."""
+    layers = [module for module in model.modules() if type(module) is nn.Linear]
+    for layer in layers:
+        layer.__class__ = Linear
+    return cast(list[Linear], layers)
 
 
 class LSTM(nn.LSTM):
@@ -130,6 +146,42 @@ def dropout(states: Tensor, probability: float, training: bool) -> Tensor:
     draws = bits.view(torch.int16)[: states.numel()].view(states.shape)
     keep = draws.ge_(round(probability * 2**16) - 2**15).to(states.dtype)
     return states * keep.mul_(1 / (1 - probability))
+
+
+class _DotProducts(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, left: Tensor, right: Tensor) -> Tensor:
+        context.save_for_backward(left, right)
+        return left @ right.mT
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        left, right = (it.to(gradient.dtype) for it in context.saved_tensors)
+        return gradient @ right, gradient.mT @ left
+
+
+def dot_products(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right.mT`, whose own backward pass would leave a transposed gradient that slows every step after it."""
+    return _DotProducts.apply(left, right)
+
+
+def attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor,
+    dropout_probability: float = 0.0,
+    scale: float | None = None,
+) -> Tensor:
+    """Among (tokens, heads, width), with an additive mask. On a CPU and up to some hundreds of tokens, these plain
+    products beat the fused kernel."""
+    # In bfloat16 each new length compiles kernels, which pays for the forward pass's two products and not for the
+    # backward pass's four more.
+    dtype = torch.promote_types(value.dtype, torch.float32) if value.requires_grad else value.dtype
+    queries, keys, values = (it.transpose(0, 1).to(dtype) for it in (query, key, value))  # (heads, tokens, width)
+    scores = torch.baddbmm(mask.to(dtype), queries, keys.mT, alpha=scale or query.shape[-1] ** -0.5)
+    weights = dropout(scores.softmax(dim=-1), dropout_probability, training=True)
+    return (weights @ values).to(value.dtype).transpose(0, 1)
 
 
 def to_rows(scores: Tensor, num_choices: list[int]) -> Tensor:

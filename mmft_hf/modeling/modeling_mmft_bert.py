@@ -14,6 +14,7 @@ from .configuration_mmft_bert import MMFTBertConfig
 from .formats import FIRST_CLS_MARK, NUM_WORD_MARKS
 from .fusion import build_fusion
 from .layers import Linear, owners, to_rows
+from .overlap import OverlapScorer
 from .packing import Groups
 from .precision import compute_dtype, full_precision
 from .text_encoder import TextEncoder
@@ -84,7 +85,8 @@ class MMFTBertForMultipleChoice(VideoQAModel):
         super().__init__(config)
         hidden = config.encoder_config.hidden_size
         names = ["shared"] if config.share_encoder else config.passes
-        self.encoders = nn.ModuleDict({name: TextEncoder(config.encoder_config) for name in names})
+        choice_first = config.layout == "choice_first"
+        self.encoders = nn.ModuleDict({name: TextEncoder(config.encoder_config, choice_first) for name in names})
         word_size = self.get_input_embeddings().embedding_dim
         self.word_marks = WordMarks(NUM_WORD_MARKS, word_size) if config.word_marks else None
         self.frame_attention = FrameAttention(config) if "img" in config.streams else None
@@ -92,6 +94,7 @@ class MMFTBertForMultipleChoice(VideoQAModel):
         self.classifier = ChoiceClassifier(config, self.fusion.width)
         scored = config.sources if len(config.sources) > 1 else []  # a lone stream's classifier is the joint one
         self.stream_classifiers = nn.ModuleDict({name: ChoiceClassifier(config, hidden) for name in scored})
+        self.overlap = OverlapScorer(len({"v", "s"} & {*config.streams})) if config.word_overlap else None
         self.post_init()
         self.encoders.requires_grad_(not config.freeze_encoders)
 
@@ -109,6 +112,7 @@ class MMFTBertForMultipleChoice(VideoQAModel):
         video_index: Tensor | None = None,
         labels: Tensor | None = None,
         output_attentions: bool = False,
+        overlap: Tensor | None = None,
     ) -> MMFTBertOutput:
         """
         Args:
@@ -117,6 +121,7 @@ class MMFTBertForMultipleChoice(VideoQAModel):
             num_choices: for each question.
             appearance, video_index: for "img", each distinct video's features and each question's video.
             labels: (questions,), the index of the right choice.
+            overlap: for `word_overlap`, (all choices, measures).
         """
         if self.config.classifier == "concat" and set(num_choices) != {PAPER_CHOICES}:
             raise ValueError(f"The paper's classifier takes exactly {PAPER_CHOICES} choices. Use 'per_choice'.")
@@ -132,6 +137,8 @@ class MMFTBertForMultipleChoice(VideoQAModel):
 
         fused, attentions = self.fusion(torch.stack(states, dim=1))
         logits = self.classifier(fused, num_choices)
+        if self.overlap:
+            logits = logits + to_rows(self.overlap(overlap), num_choices)
         stream_logits = {
             name: self.stream_classifiers[name](source, num_choices) if self.stream_classifiers else logits
             for name, source in zip(self.config.sources, states, strict=True)

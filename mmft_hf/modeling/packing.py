@@ -2,29 +2,32 @@
 
 Tokens come in groups, each described by its lengths `[context, segment, segment, ...]`. A segment starts with [CLS],
 continues from the context's last position, and attends to the context and to itself. The context attends only to
-itself. An ordinary sequence is the group `[0, length]`.
+itself. An ordinary sequence is the group `[0, length]`. With `segments_first` only the positions differ: each segment's
+start from 0, and the context continues from the longest's.
 """
 
 from functools import cached_property
-from itertools import accumulate
+from itertools import pairwise, starmap
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .layers import dropout
+from .layers import attention
 from .precision import full_precision
 
 Groups = list[list[int]]
 
 _BLOCK_TOKENS = 128  # short groups share one attention call up to this size, as a call costs more than their masks
+_SEGMENT_TOKENS = 512  # hundreds of choices take several calls, as they would cost the square of their number in one
 
 
 class Packing:
     """Which packed token is which. Built once per batch, on the host, for all layers."""
 
-    def __init__(self, groups: Groups, device: torch.device):
+    def __init__(self, groups: Groups, device: torch.device, segments_first: bool = False):
         self.groups, self.device = groups, device
         # A part is a context or a segment. These have one entry per part ...
         self.part_lengths = np.array([length for group in groups for length in group])
@@ -35,6 +38,8 @@ class Packing:
         # ... and these one per token.
         self.part = np.repeat(np.arange(len(self.part_lengths)), self.part_lengths)
         first_positions = self.part_lengths[self.context_of_part] * self.is_segment
+        if segments_first:
+            first_positions = np.repeat([max(group[1:]) for group in groups], group_sizes) * ~self.is_segment
         self.positions = self._tensor(np.arange(len(self.part)) + (first_positions - self.part_starts)[self.part])
         self.cls_tokens = self._tensor(self.part_starts[self.is_segment])
 
@@ -46,44 +51,61 @@ class Packing:
         raise NotImplementedError
 
 
+class Block(NamedTuple):
+    """A run of tokens that one dense attention serves."""
+
+    size: int
+    context: slice | None  # the tokens before it that it also attends to
+    masks: tuple[Tensor, Tensor]  # additive: for all its tokens as queries, and for its [CLS] tokens
+
+
 class BlockPacking(Packing):
-    """For a CPU: one dense attention for each short run of groups."""
+    """For a CPU: one dense attention for each short run of groups, or for each run of a large group's segments."""
 
     @cached_property
-    def masks(self) -> tuple[list[Tensor], list[Tensor]]:
-        """Each block's additive mask: for all its tokens as queries, and for its [CLS] tokens."""
-        sizes: list[int] = []
-        for size in map(sum, self.groups):
-            if sizes and sizes[-1] + size <= _BLOCK_TOKENS:
-                sizes[-1] += size
-            else:
-                sizes.append(size)
-        masks, cls_masks = [], []
-        for size, stop in zip(sizes, accumulate(sizes), strict=True):
-            part = self.part[stop - size : stop]
-            visible = (part == part[:, None]) | (part == self.context_of_part[part][:, None])
-            mask = np.where(visible, np.float32(0), np.float32(-np.inf))
-            is_cls = self.is_segment[part] & (self.part_starts[part] == np.arange(stop - size, stop))
-            masks.append(self._tensor(mask))
-            cls_masks.append(self._tensor(mask[is_cls]))
-        return masks, cls_masks
+    def blocks(self) -> list[Block]:
+        blocks, first = [], 0
+        for run in runs_of(list(map(sum, self.groups)), _BLOCK_TOKENS):
+            context, *others = (length for group in self.groups[run] for length in group)
+            for number, parts in enumerate(runs_of(others, _SEGMENT_TOKENS)):
+                size = sum(others[parts]) + (0 if number else context)
+                start = self.part_starts[self.context_of_part[self.part[first]]]
+                blocks.append(self._block(first, size, slice(start, start + context) if number else None))
+                first += size
+        return blocks
+
+    def _block(self, first: int, size: int, context: slice | None) -> Block:
+        queries = self.part[first : first + size]
+        keys = np.append(self.part[context], queries) if context else queries
+        visible = (keys == queries[:, None]) | (keys == self.context_of_part[queries][:, None])
+        mask = np.where(visible, np.float32(0), np.float32(-np.inf))
+        is_cls = self.is_segment[queries] & (self.part_starts[queries] == np.arange(first, first + size))
+        return Block(size, context, (self._tensor(mask), self._tensor(mask[is_cls])))
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, dropout_probability: float) -> Tensor:
-        masks = self.masks[len(query) < len(key)]
-        query_sizes, key_sizes = zip(*(mask.shape for mask in masks), strict=True)
-        blocks = zip(query.split(query_sizes), key.split(key_sizes), value.split(key_sizes), masks, strict=True)
+        masks = [block.masks[len(query) < len(key)] for block in self.blocks]
+        sizes = [block.size for block in self.blocks]
+        keys, values = (
+            [
+                torch.cat([states[block.context], own]) if block.context else own
+                for block, own in zip(self.blocks, states.split(sizes), strict=True)
+            ]
+            for states in (key, value)
+        )
+        blocks = zip(query.split(list(map(len, masks))), keys, values, masks, strict=True)
         with full_precision(self.device):
-            return torch.cat([self._attend_block(*block, dropout_probability) for block in blocks])
+            return torch.cat([attention(*block, dropout_probability) for block in blocks])
 
-    @staticmethod
-    def _attend_block(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, dropout_probability: float) -> Tensor:
-        # Plain products beat the fused CPU kernel at these lengths. In bfloat16 each new length compiles kernels,
-        # which pays for the forward pass's two products and not for the backward pass's four more.
-        dtype = torch.promote_types(value.dtype, torch.float32) if value.requires_grad else value.dtype
-        queries, keys, values = (it.transpose(0, 1).to(dtype) for it in (query, key, value))  # (heads, tokens, width)
-        scores = torch.baddbmm(mask.to(dtype), queries, keys.mT, alpha=query.shape[-1] ** -0.5)
-        weights = dropout(scores.softmax(dim=-1), dropout_probability, training=True)
-        return (weights @ values).to(value.dtype).transpose(0, 1)
+
+def runs_of(sizes: list[int], limit: int) -> list[slice]:
+    """Divide `sizes` into runs that each add up to at most `limit`, or hold a single one."""
+    starts, total = [0], 0
+    for index, size in enumerate(sizes):
+        if total and total + size > limit:
+            starts.append(index)
+            total = 0
+        total += size
+    return list(starmap(slice, pairwise([*starts, len(sizes)])))
 
 
 class JaggedPacking(Packing):
@@ -123,5 +145,5 @@ class JaggedPacking(Packing):
         return output.transpose(1, 2).values()
 
 
-def pack(groups: Groups, device: torch.device) -> Packing:
-    return (JaggedPacking if device.type == "cuda" else BlockPacking)(groups, device)
+def pack(groups: Groups, device: torch.device, segments_first: bool = False) -> Packing:
+    return (JaggedPacking if device.type == "cuda" else BlockPacking)(groups, device, segments_first)

@@ -24,6 +24,7 @@ class Example:
     lengths: list[list[int]]
     num_choices: int
     features: dict[str, Any]
+    overlap: np.ndarray | None = None
 
     @property
     def video_key(self) -> tuple[int, ...]:

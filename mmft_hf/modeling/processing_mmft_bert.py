@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -21,9 +21,11 @@ from .formats import (
     VideoInput,
     check_at_least,
 )
+from .overlap import measure_overlap, rarities
 from .processing import Example, Inputs, VideoQAProcessor
 from .windows import (
     TVQA_UNKNOWN_SPAN,
+    Piece,
     Span,
     is_tvqa_rate,
     most_relevant,
@@ -36,7 +38,7 @@ from .windows import (
 
 STREAM_INPUTS: dict[str, VideoInput] = {"v": "concepts", "s": "subtitles", "img": "appearance"}
 
-_SPECIAL_TOKENS = 5  # the most that either layout adds: two [CLS], two [SEP] and a full stop
+_SPECIAL_TOKENS = 5  # the most that a layout adds: two [CLS], two [SEP] and a full stop
 _QUESTIONS_AT_ONCE = 1024
 # Token types. A passage ranker's [CLS] sums up how well the type-0 text is matched, so the choice takes that role.
 _QUERY, _PASSAGE = 0, 1
@@ -44,21 +46,15 @@ _QUERY, _PASSAGE = 0, 1
 Tokens = list[int]
 
 
-class Piece(NamedTuple):
-    """A subtitle, or a list of concepts."""
-
-    text: str
-    in_span: bool
-
-
 @dataclass(eq=False, repr=False)
 class MMFTBertProcessor(VideoQAProcessor):
     """
     Args:
-        streams, single_bert, layout, word_marks: as in the model's config. A token's mark says whether it also occurs
-            in the question, whether it occurs in the context, whether that is inside the time span, and whether it is
-            in the lines that best match the question. A choice's [CLS] is marked with the share of its new words that
-            the context has.
+        streams, single_bert, layout, word_marks, word_overlap: as in the model's config. A token's mark says whether it
+            also occurs in the question, whether it occurs in the context, whether that is inside the time span, and
+            whether it is in the lines that best match the question. A choice's [CLS] is marked with the share of its
+            new words that the context has.
+        common_words: for `word_overlap`, those of the training questions and choices, commonest first.
         max_length: tokens per context, question and choice. Only the context is ever cut.
         window: "overlap" reads the cues within `window_margin` seconds of the span. "tvqa" is that benchmark's rule,
             by which a span of NaN means 10 to 30 seconds.
@@ -75,6 +71,8 @@ class MMFTBertProcessor(VideoQAProcessor):
     window_margin: float = 2.0
     truncation: Literal["relevance", "end"] = "relevance"
     token_types: bool = True
+    word_overlap: bool = False
+    common_words: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -119,7 +117,7 @@ class MMFTBertProcessor(VideoQAProcessor):
         return start or 0.0, math.inf if end is None else end
 
     def encode(self, questions: Sequence[Inputs]) -> list[Example]:
-        examples = []
+        examples, rarity = [], rarities(self.common_words)
         for first in range(0, len(questions), _QUESTIONS_AT_ONCE):
             rows = [self._checked(row, multiple_choice=True) for row in questions[first : first + _QUESTIONS_AT_ONCE]]
             contexts = [{s: self.context(row, STREAM_INPUTS[s]) for s in "vs" if s in self.streams} for row in rows]
@@ -130,7 +128,10 @@ class MMFTBertProcessor(VideoQAProcessor):
                     (piece.text for context in contexts for pieces in context.values() for piece in pieces),
                 )
             )
-            examples += [self._example(row, context, tokens) for row, context in zip(rows, contexts, strict=True)]
+            for row, context in zip(rows, contexts, strict=True):
+                examples.append(example := self._example(row, context, tokens))
+                if self.word_overlap:
+                    example.overlap = measure_overlap(row["question"], row["choices"], context.values(), rarity)
         return examples
 
     def _example(self, row: Inputs, contexts: dict[Any, list[Piece]], tokens: dict[str, Tokens]) -> Example:
@@ -187,9 +188,9 @@ class MMFTBertProcessor(VideoQAProcessor):
         cls, sep = [self.tokenizer.cls_token_id], [self.tokenizer.sep_token_id]
         own_marks = [mark | found[token] & IN_QUESTION for token, mark in zip(context, context_marks, strict=True)]
         read, asked = [context, [_PASSAGE] * len(context), own_marks], run(question + sep)
-        if self.layout == "shared":
-            parts = [[run(cls, _QUERY), read, run(stop), asked]]
-            parts += [[heading(choice), run(choice + sep, _QUERY)] for choice in choices]
+        if self.layout != "paper":
+            shared = [run(cls, _QUERY), read, run(stop), asked] if self.layout == "shared" else [asked, read, run(sep)]
+            parts = [shared, *([heading(choice), run(choice + sep, _QUERY)] for choice in choices)]
         elif self.use_time_spans:  # eq. 1, 3 and 5
             parts = [[heading(choice), read, run(stop), asked, run(choice, _QUERY)] for choice in choices]
         else:  # section 5.3
@@ -211,4 +212,6 @@ class MMFTBertProcessor(VideoQAProcessor):
             batch["token_type_ids"] = token_type_ids
         if self.word_marks:
             batch["mark_ids"] = mark_ids
+        if self.word_overlap:
+            batch["overlap"] = torch.from_numpy(np.concatenate([example.overlap for example in examples]))
         return BatchFeature(batch | self._collate_features(examples))

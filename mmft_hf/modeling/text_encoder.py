@@ -8,9 +8,11 @@ from transformers import AutoConfig, AutoModel, PretrainedConfig
 from transformers.activations import get_activation
 from transformers.modeling_layers import GradientCheckpointingLayer
 
-from .layers import Linear, dropout
-from .packing import Groups, Packing, pack
+from .layers import dropout, use_quick_linears
+from .packing import Groups, Packing, pack, runs_of
 from .precision import compute_dtype
+
+_CACHED_TOKENS = 1024  # a CPU is quickest on as many as its cache holds through all the layers
 
 
 class Anatomy(NamedTuple):
@@ -82,7 +84,9 @@ class PackedLayer(GradientCheckpointingLayer):
     def __init__(self, config: PretrainedConfig, anatomy: Anatomy):
         super().__init__()
         self.anatomy, self.heads = anatomy, config.num_attention_heads
-        self.activation = get_activation(getattr(config, anatomy.activation))
+        activation = getattr(config, anatomy.activation)
+        self.gelu = activation == "gelu"  # which the layer before it applies
+        self.activation = nn.Identity() if self.gelu else get_activation(activation)
         self.attention_dropout = getattr(config, anatomy.attention_dropout)
         self.hidden_dropout = getattr(config, anatomy.hidden_dropout)
 
@@ -94,7 +98,7 @@ class PackedLayer(GradientCheckpointingLayer):
         query = part(names.query)(states).unflatten(1, (self.heads, -1))
         attended = packing.attend(query, key, value, self.attention_dropout * self.training).flatten(1)
         states = self._add(part(names.attention_output)(attended), states, part(names.attention_norm))
-        expanded = self.activation(part(names.expand)(states))
+        expanded = self.activation(part(names.expand)(states, self.gelu))
         return self._add(part(names.contract)(expanded), states, part(names.output_norm))
 
     def _add(self, update: Tensor, states: Tensor, norm: nn.Module) -> Tensor:
@@ -104,13 +108,12 @@ class PackedLayer(GradientCheckpointingLayer):
 class TextEncoder(nn.Module):
     """BERT's family runs packed, with [CLS] alone in the last layer. Any other encoder runs padded, as it is."""
 
-    def __init__(self, config: PretrainedConfig):
+    def __init__(self, config: PretrainedConfig, segments_first: bool = False):
         super().__init__()
+        self.segments_first = segments_first
         self.model = AutoModel.from_config(config)
         self.model.pooler = None
-        for module in self.model.modules():
-            if type(module) is nn.Linear:
-                module.__class__ = Linear
+        use_quick_linears(self.model)
         self.anatomy = BERT_FAMILY.get(config.model_type)
         self.packed_layer = PackedLayer(config, self.anatomy) if self.anatomy else None
 
@@ -132,12 +135,19 @@ class TextEncoder(nn.Module):
             inputs["inputs_embeds"] = inputs["inputs_embeds"] + added
         if getattr(self.model.config, "type_vocab_size", 0) > 1 and token_type_ids is not None:
             inputs["token_type_ids"] = token_type_ids
-        return self._packed(inputs, groups) if self.anatomy else self._padded(inputs, groups)
+        if not self.anatomy:
+            return self._padded(inputs, groups)
+        if not input_ids.is_cpu or torch.is_grad_enabled():
+            return self._packed(inputs, groups)
+        runs = [groups[run] for run in runs_of(list(map(sum, groups)), _CACHED_TOKENS)]
+        sizes = [sum(map(sum, run)) for run in runs]
+        parts = zip(runs, *(tensor.split(sizes) for tensor in inputs.values()), strict=True)
+        return torch.cat([self._packed(dict(zip(inputs, part, strict=True)), run) for run, *part in parts])
 
     def _packed(self, inputs: dict[str, Tensor], groups: Groups) -> Tensor:
         assert self.anatomy and self.packed_layer
         words, embeddings = inputs["inputs_embeds"], self.model.embeddings
-        packing = pack(groups, words.device)
+        packing = pack(groups, words.device, self.segments_first)
         first_position = self.model.config.pad_token_id + 1 if self.anatomy.positions_follow_padding else 0
         states = words + embeddings.position_embeddings(packing.positions + first_position)
         if types := getattr(embeddings, "token_type_embeddings", None):

@@ -1,6 +1,7 @@
 """Which of a video's cues a question gets to read."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,13 @@ Span = tuple[float, float]
 
 TVQA_UNKNOWN_SPAN = (10.0, 30.0)
 _TVQA_FPS, _TVQA_MAX_FRAMES = 3, 300
+
+
+class Piece(NamedTuple):
+    """A subtitle, or a list of concepts."""
+
+    text: str
+    in_span: bool
 
 
 def overlapping(cues: Sequence[Cue], span: Span, margin: float = 0.0) -> list[int]:
@@ -57,8 +65,11 @@ def relevance(pieces: Sequence[Sequence[int]], query: Sequence[int]) -> np.ndarr
     for match in matches:
         for token in match:
             counts[token] += 1
-    scores = [sum(counts[token] ** -1.0 for token in sorted(match)) for match in matches]
-    # Nearby lines inherit from a match, since the answer is often the reply to the line that the question quotes.
+    return with_neighbours(np.array([sum(counts[token] ** -1.0 for token in sorted(match)) for match in matches]))
+
+
+def with_neighbours(scores: np.ndarray) -> np.ndarray:
+    """Nearby lines inherit from a match, since the answer is often the reply to the line that the question quotes."""
     return np.convolve(scores, [0.15, 0.3, 0.6, 1.0, 0.7, 0.4, 0.2])[3:-3]
 
 

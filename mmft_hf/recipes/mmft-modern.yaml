@@ -4,3 +4,4 @@ encoder: cross-encoder/nli-MiniLM2-L6-H768
 max_length: 384
 learning_rate: 4.0e-5
 new_layer_rate_factor: 35
+holdout_fraction: 0  # the last epoch is as good as the best, so every question can be trained on

@@ -2,7 +2,9 @@
 model_type: mmft-bert
 encoder: cross-encoder/ms-marco-MiniLM-L6-v2
 share_encoder: true
+layout: choice_first
 word_marks: true
+word_overlap: true
 window_margin: 8
 max_length: 192
 

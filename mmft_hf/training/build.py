@@ -4,7 +4,7 @@ import dataclasses
 import logging
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from mmft_hf import FeatureSpec, MMFTBertConfig
 from mmft_hf.datasets_scripts.table import Question, Table
+from mmft_hf.examples import encode_questions
 from mmft_hf.inference import load_run
 from mmft_hf.media.answer_vectors import embed_answers, text_tower_of
 from mmft_hf.media.inputs import VideoInputs, available_inputs
@@ -20,6 +21,7 @@ from mmft_hf.media.pretrained import Checkpoint
 from mmft_hf.media.provenance import FEATURES
 from mmft_hf.modeling.base import VideoQAConfig, VideoQAModel
 from mmft_hf.modeling.gnnm_features import Standardizer
+from mmft_hf.modeling.overlap import commonest_words
 from mmft_hf.modeling.processing import VideoQAProcessor
 from mmft_hf.modeling.processing_mmft_bert import STREAM_INPUTS
 from mmft_hf.modeling.text_encoder import TextEncoder, load_encoder_config
@@ -29,7 +31,7 @@ from mmft_hf.training.words import read_word_vectors, word_tokenizer
 
 logger = logging.getLogger(__name__)
 
-_SAMPLE_VIDEOS = 256
+_SAMPLE_VIDEOS, _SAMPLE_QUESTIONS = 256, 4096
 
 
 class Builder:
@@ -48,7 +50,7 @@ class Builder:
         else:
             settings = self._fresh_settings()
         settings |= (
-            self._mmft_settings(settings)
+            self._mmft_settings(settings, train)
             if self.config_class is MMFTBertConfig
             else self._gnnm_settings(settings, train)
         )
@@ -101,7 +103,7 @@ class Builder:
             settings["tokenizer"] = AutoTokenizer.from_pretrained(encoder)
         return settings
 
-    def _mmft_settings(self, settings: dict[str, Any]) -> dict[str, Any]:
+    def _mmft_settings(self, settings: dict[str, Any], train: Sequence[Question]) -> dict[str, Any]:
         table = self.table
         if table.task != "multiple_choice":
             raise ValueError(f"MMFT-BERT answers multiple choice, and {table.source} is {table.task}. Use GNNM-VQA.")
@@ -116,7 +118,10 @@ class Builder:
                 f"nor video files to make them from. Add them, or pass --streams {usable}."
             )
         logger.info("Streams: %s.", ", ".join(f"{name} ({STREAM_INPUTS.get(name, 'question')})" for name in streams))
-        return {"streams": streams}
+        return {
+            "streams": streams,
+            "common_words": commonest_words(_texts(train)) if settings.get("word_overlap") else [],
+        }
 
     def _gnnm_settings(self, settings: dict[str, Any], train: Sequence[Question]) -> dict[str, Any]:
         task = self.recipe.settings.get("task", self.table.task)
@@ -130,7 +135,7 @@ class Builder:
         derived["use_video"] = settings.get("hidden_size") != 0
         if not settings.get("encoder_config"):
             known = settings["tokenizer"].get_vocab() if "tokenizer" in settings else None
-            tokenizer = word_tokenizer((text for row in train for text in (row.question, *row.choices)), known)
+            tokenizer = word_tokenizer(_texts(train), known)
             derived |= {"tokenizer": tokenizer, "vocab_size": len(tokenizer)}
         return derived
 
@@ -161,6 +166,10 @@ class Builder:
                 self._load_pretrained(model)
             if self.text_tower:
                 model.matching.fit(sample["appearance"], embed_answers(self.text_tower, answers))
+        if getattr(config, "word_overlap", False):
+            rows = train[:: math.ceil(len(train) / _SAMPLE_QUESTIONS)]
+            batch = self.processor.collate(encode_questions(self.processor, rows, inputs))
+            model.overlap.fit(batch["overlap"], batch["num_choices"], torch.tensor([row.label for row in rows]))
         return model
 
     def _load_pretrained(self, model: VideoQAModel) -> None:
@@ -177,6 +186,10 @@ class Builder:
             logger.info("Word vectors cover %d of %d words.", len(vectors), len(vocabulary))
 
 
+def _texts(questions: Sequence[Question]) -> Iterator[str]:
+    return (text for row in questions for text in (row.question, *row.choices))
+
+
 def _sample_features(questions: Sequence[Question], inputs: VideoInputs) -> dict[str, torch.Tensor]:
     """The features of some of the questions' videos, spread over them all."""
     videos = list({question.video_id: question for question in questions}.values())
@@ -191,7 +204,11 @@ def _inherit(model: VideoQAModel, parent: VideoQAModel) -> None:
     for name, weight in model.state_dict().items():
         if name not in inherited and (name.startswith("encoders.") or "_level." in name):
             raise ValueError(f"With the new settings, {name} would start untrained. Fine-tune without them.")
-        if name not in inherited or name.startswith("matching.") or ("decoder." in name and old.task != new.task):
+        if (
+            name not in inherited
+            or name.startswith(("matching.", "overlap."))
+            or ("decoder." in name and old.task != new.task)
+        ):
             continue
         if "decoder.output." in name:
             shared = [answer for answer in new.label2id if answer in old.label2id]

@@ -21,6 +21,7 @@ MODELS = {"mmft-bert": (MMFTBertConfig, MMFTBertProcessor), "gnnm-vqa": (GNNMCon
 _DERIVED = {  # these follow from the data or from other settings
     *("format_version", "encoder_config", "appearance_size", "motion_size", "vocab_size", "count_mean", "count_std"),
     *("two_stage", "use_question", "use_video", "tokenizer", "feature_spec", "revisions", "imported"),
+    "common_words",
     *(field.name for field in dataclasses.fields(PretrainedConfig)),
 }
 _UNSUPPORTED = {  # the Trainer's settings for work that is done here in another way
@@ -28,7 +29,7 @@ _UNSUPPORTED = {  # the Trainer's settings for work that is done here in another
     *("load_best_model_at_end", "metric_for_best_model", "greater_is_better", "resume_from_checkpoint"),
     *("output_dir", "save_strategy", "save_total_limit", "save_only_model"),
     *("per_device_eval_batch_size", "eval_accumulation_steps", "prediction_loss_only"),
-    *("bf16_full_eval", "fp16_full_eval"),
+    *("bf16_full_eval", "fp16_full_eval", "torch_empty_cache_steps"),
     *("dataloader_drop_last", "dataloader_persistent_workers", "dataloader_in_order", "train_sampling_strategy"),
     *("push_to_hub", *(field.name for field in dataclasses.fields(VideoQAArguments) if field.name.startswith("hub_"))),
 }

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.nn.utils.rnn import pack_sequence
 
-from mmft_hf.modeling.layers import LSTM, Linear, dropout, linear
+from mmft_hf.modeling.layers import LSTM, Linear, dot_products, dropout, linear
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():
@@ -20,6 +20,11 @@ def assert_same_values_and_gradients(found, expected, inputs):
     direction = torch.randn_like(found)
     for_each = [(it, *torch.autograd.grad(it, inputs, direction)) for it in (found, expected)]
     torch.testing.assert_close(*for_each, atol=1e-3, rtol=1e-4)
+
+
+def test_dot_products():
+    left, right = torch.randn(2, 3, 4, 5, requires_grad=True), torch.randn(2, 3, 6, 5, requires_grad=True)
+    assert_same_values_and_gradients(dot_products(left, right), left @ right.mT, (left, right))
 
 
 def test_large_products_with_any_strides():
@@ -48,6 +53,7 @@ def test_serving_keeps_the_weights_whole_and_ends_with_training(dtype):
         layer.serve(dtype)
         torch.testing.assert_close(layer(states), expected)
         assert layer.weight.dtype == torch.float32 and list(layer.state_dict()) == ["weight", "bias"]
+        torch.testing.assert_close(layer(states, gelu=True), torch.nn.functional.gelu(expected), atol=0.01, rtol=0.01)
         torch.testing.assert_close(copy.deepcopy(layer)(states), expected)
         layer.load_state_dict({"weight": torch.zeros(24, 40), "bias": torch.zeros(24)})
         assert not layer(states).any()

@@ -24,18 +24,24 @@ VARIANTS = [
     {"layout": "paper", "classifier": "concat"},
     {"fusion_layers": 2, "fusion_skip": True},
     {"single_bert": True},
-    {"share_encoder": True, "word_marks": True},
+    {"share_encoder": True, "word_marks": True, "word_overlap": True, "layout": "choice_first"},
     {"streams": ["q", "v", "s", "img"], "appearance_size": 6},
 ]
 
 
-def build(model_type="bert", **options):
+def build(model_type="bert", encoder=(), **options):
     torch.manual_seed(0)
-    config = MMFTBertConfig(encoder_config=encoder_config(model_type, initializer_range=0.2), **options)
-    shared = {name: getattr(config, name) for name in ("streams", "single_bert", "layout", "word_marks")}
+    config = MMFTBertConfig(
+        encoder_config=encoder_config(model_type, initializer_range=0.2, **dict(encoder)), **options
+    )
+    shared = {
+        name: getattr(config, name) for name in ("streams", "single_bert", "layout", "word_marks", "word_overlap")
+    }
     model = MMFTBertForMultipleChoice(config).eval()
     if model.word_marks:
         torch.nn.init.normal_(model.word_marks.weight)
+    if model.overlap:
+        model.overlap.weights.normal_()
     return model, MMFTBertProcessor(make_tokenizer(), **shared)
 
 
@@ -55,7 +61,9 @@ def test_a_variant_trains_every_weight_and_reloads_to_the_same_logits(options, t
         torch.testing.assert_close(logits, output.logits, atol=1e-6, rtol=0)
 
 
-@pytest.mark.parametrize("options", [{"word_marks": True}, {"layout": "paper"}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"word_marks": True}, {"layout": "paper"}, {"layout": "choice_first", "word_overlap": True}], ids=str
+)
 @settings(max_examples=10, deadline=None, derandomize=True)
 @given(order=st.permutations(range(5)))
 def test_shuffling_choices_shuffles_scores(options, order):
@@ -108,8 +116,8 @@ def test_a_model_loaded_in_bfloat16_runs():
 def test_impossible_settings_are_named():
     with pytest.raises(ValueError, match="cannot take shared context"):
         build("deberta-v2", layout="shared")
-    with pytest.raises(ValueError, match="format version 2"):
-        MMFTBertConfig(format_version=2)
+    with pytest.raises(ValueError, match="format version 99"):
+        MMFTBertConfig(format_version=99)
     model, processor = build(classifier="concat")
     with pytest.raises(ValueError, match="exactly 5 choices"):
         model(**processor(**BATCH | {"choices": [THINGS[:4], THINGS[:6]]}))

@@ -15,6 +15,7 @@ CPU = torch.device("cpu")
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 PLAIN = [[0, 7], [0, 1], [0, 150], [0, 23], [0, 2]]
 SHARED = [[11, 3, 5, 2], [140, 4, 4], [1, 1, 9, 2, 2, 6]]
+MANY = [[3, 2], [9, *[130] * 5], [0, 4]]
 
 
 def stock_states(model, ids, types, groups):
@@ -38,7 +39,7 @@ def stock_states(model, ids, types, groups):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("groups", [PLAIN, SHARED], ids=["paper", "shared"])
+@pytest.mark.parametrize("groups", [PLAIN, SHARED, MANY], ids=["paper", "shared", "many"])
 @pytest.mark.parametrize("model_type", text_encoder.BERT_FAMILY)
 def test_states_and_gradients_equal_the_stock_model(model_type, groups, device):
     torch.manual_seed(0)
@@ -55,6 +56,23 @@ def test_states_and_gradients_equal_the_stock_model(model_type, groups, device):
     (expected * direction).sum().backward()
     for name, parameter in ours.model.named_parameters():
         torch.testing.assert_close(parameter.grad, stock.get_parameter(name).grad, atol=1e-4, rtol=0, msg=name)
+
+
+def test_segments_can_take_the_first_positions():
+    assert BlockPacking([[2, 1, 3], [0, 2]], CPU, segments_first=True).positions.tolist() == [3, 4, 0, 0, 1, 2, 0, 1]
+
+
+def test_inference_on_a_few_groups_at_a_time_changes_nothing():
+    encoder, groups = TextEncoder(encoder_config(), segments_first=True).eval(), SHARED * 12
+    ids = torch.randint(5, 20, (sum(map(sum, groups)),))
+    expected = encoder(ids, groups, ids % 2)
+    with torch.no_grad():
+        torch.testing.assert_close(encoder(ids, groups, ids % 2), expected)
+
+
+def test_many_choices_take_memory_in_proportion():
+    blocks = BlockPacking([[100, *[8] * 1000]], CPU).blocks
+    assert max(block.masks[0].numel() for block in blocks) <= (100 + 512) ** 2
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)

@@ -32,6 +32,14 @@ def test_a_run_logs_each_stream_keeps_its_best_and_repeats_from_its_recipe(mmft,
     )
 
 
+def test_word_overlap_is_fitted_on_train_and_answers_before_any_step(mmft, tmp_path):
+    weights = train(mmft, tmp_path, "--learning_rate", 0, "--max_steps", 1)
+    assert len(weights["overlap.weights"]) == 14 and "what" in AutoProcessor.from_pretrained(tmp_path).common_words
+    model, processor = (auto.from_pretrained(tmp_path) for auto in (AutoModel, AutoProcessor))
+    inputs = processor("What is said?", ["egg", "hat", "cat"], subtitles="there is a hat", concepts="")
+    assert model(**inputs).logits.argmax() == 1
+
+
 def test_the_weights_are_those_of_the_best_epoch(gnnm, tmp_path, monkeypatch):
     constant = "--lr_scheduler_type", "constant"
     after_one = train(gnnm, tmp_path / "one", *constant, "--num_train_epochs", 1)

@@ -1,0 +1,96 @@
+"""A first score for each choice from the words that it shares with the context. The encoders learn what it misses.
+
+A few thousand questions do not teach an encoder to count shared words well, and it cannot count those that were cut
+from a long context. A handful of weights, fitted before training, do both.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .layers import to_rows
+from .windows import Piece, with_neighbours
+
+_STEM_LETTERS, _COMMON_WORDS = 5, 1000
+_OWN_MEASURES, _MEASURES_PER_CONTEXT = 2, 6
+
+
+@lru_cache(maxsize=4096)
+def _stems(text: str) -> frozenset[str]:
+    return frozenset(word[:_STEM_LETTERS] for word in re.findall(r"\w+", text.casefold()))
+
+
+def commonest_words(texts: Iterable[str]) -> list[str]:
+    """The stems that most texts have, commonest first."""
+    counts = Counter(stem for text in texts for stem in _stems(text))
+    return sorted(counts, key=lambda stem: (-counts[stem], stem))[:_COMMON_WORDS]
+
+
+def rarities(common_words: Sequence[str]) -> dict[str, float]:
+    """From 0 for the commonest word toward 1, which is any other word's. By Zipf's law, rank stands for frequency."""
+    return {word: math.log1p(rank / 10) / math.log1p(_COMMON_WORDS / 10) for rank, word in enumerate(common_words)}
+
+
+def measure_overlap(
+    question: str, choices: Sequence[str], contexts: Iterable[Sequence[Piece]], rarity: Mapping[str, float]
+) -> np.ndarray:
+    """(choices, measures): a choice's length and the rarity of its own words. Then for each context, how much of that
+    rarity occurs in it, in its time span and near the question's words, each as an amount and as a share."""
+    asked, offered = _stems(question), [_stems(choice) for choice in choices]
+    given = asked | frozenset.intersection(*offered)
+    words = sorted(asked.union(*offered))
+    weights = np.array([rarity.get(word, 1.0) for word in words])
+    in_question = weights * [word in asked for word in words]
+    own = weights * [[word in choice and word not in given for word in words] for choice in offered]  # (choices, words)
+    total = own.sum(axis=1, keepdims=True)
+
+    measures = [np.log1p([[len(choice)] for choice in choices]), np.log1p(total)]
+    for pieces in contexts:
+        pieces = pieces or [Piece("", False)]
+        occurs = _occurrences(words, pieces)
+        nearness = with_neighbours(occurs @ in_question)
+        places = np.array([[1] * len(pieces), [piece.in_span for piece in pieces], nearness / (nearness.max() or 1)])
+        found = own @ (places[:, :, None] ** 2 * occurs).max(axis=1).T  # (choices, places)
+        measures += [np.log1p(found), found / (total + 0.2)]
+    return np.concatenate(measures, axis=1, dtype=np.float32)
+
+
+def _occurrences(words: list[str], pieces: Sequence[Piece]) -> np.ndarray:
+    """(pieces, words), 1 where the piece has the word."""
+    column = {word: index for index, word in enumerate(words)}
+    occurs = np.zeros((len(pieces), len(words)))
+    for row, piece in zip(occurs, pieces, strict=True):
+        for word in _stems(piece.text) & column.keys():
+            row[column[word]] = 1
+    return occurs
+
+
+class OverlapScorer(nn.Module):
+    """(all choices, measures) -> (all choices,), by a logistic regression."""
+
+    def __init__(self, num_contexts: int):
+        super().__init__()
+        self.weights = nn.Buffer(torch.zeros(_OWN_MEASURES + _MEASURES_PER_CONTEXT * num_contexts))
+
+    def fit(self, measures: Tensor, num_choices: list[int], labels: Tensor) -> None:
+        weights = torch.zeros_like(self.weights, requires_grad=True)
+        optimizer = torch.optim.LBFGS([weights], max_iter=100, line_search_fn="strong_wolfe")
+
+        def loss() -> Tensor:  # the penalty keeps a small table's weights small
+            optimizer.zero_grad()
+            misses = F.cross_entropy(to_rows(measures @ weights, num_choices), labels)
+            (value := misses + weights.square().sum() / (2 * len(labels))).backward()
+            return value
+
+        optimizer.step(loss)
+        self.weights.copy_(weights.detach())
+
+    def forward(self, measures: Tensor) -> Tensor:
+        return (measures * self.weights).sum(dim=-1)
