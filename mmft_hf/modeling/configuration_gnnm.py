@@ -20,6 +20,9 @@ class GNNMConfig(VideoQAConfig):
         freeze_encoders: leave that encoder's weights as they are.
         vocab_size, word_size: the shape of the word vectors.
         standardize_features, feature_dropout: scale the features as on the training videos, and drop some in training.
+        scene_noise: how far training moves a video's mean features toward another's, so that who is in it and where
+            matter less than what happens.
+        motion_scale: multiplies the motion features. Few videos teach more when these start out fainter than frames.
         answer_matching: for open-ended questions, how much to add to an answer's score for its text's likeness to the
             frames. It needs an appearance backbone with a text tower.
         two_stage: also build the warm-up's decoder.
@@ -46,6 +49,8 @@ class GNNMConfig(VideoQAConfig):
     dropout: float = 0.15
     standardize_features: bool = False
     feature_dropout: float = 0.0
+    scene_noise: float = 0.0
+    motion_scale: float = 1.0
     answer_matching: float = 0.0
     two_stage: bool = False
     use_question: bool = True

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers.modeling_layers import GradientCheckpointingLayer
 
-from .layers import Linear, linear, take
+from .layers import Linear, dot_products, linear, take
 
 MiddleAttention = Literal["time", "components"]
 Residual = Literal["around", "inside"]
@@ -51,7 +51,7 @@ class BottleneckAttention(nn.Module):
         return self.output(torch.cat(outputs) if len(outputs) > 1 else outputs[0])
 
     def _attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        return (query * self.scale @ key.mT).softmax(dim=-1, dtype=value.dtype) @ value
+        return dot_products(query * self.scale, key).softmax(dim=-1, dtype=value.dtype) @ value
 
 
 class GenericModule(GradientCheckpointingLayer):
@@ -132,7 +132,7 @@ class GenericModule(GradientCheckpointingLayer):
         else:
             queries = linear(self.query(entered), from_keys)
         keys = take(entered, index)
-        scores = take(queries @ entered.mT, index) + linear(context_query, from_keys) @ keys.mT
+        scores = take(dot_products(queries, entered), index) + dot_products(linear(context_query, from_keys), keys)
         attention = (scores * self.scale).softmax(dim=-1)  # (..., queries, keys)
         # Sum over queries. Summed over keys, as eq. 11 prints it, every weight comes out equal.
         weights = attention.sum(dim=-2, keepdim=True).softmax(dim=-1)

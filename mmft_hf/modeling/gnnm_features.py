@@ -23,6 +23,12 @@ class Standardizer(nn.Module):
         return (features - self.mean.to(features.dtype)).div_(self.std.to(features.dtype))
 
 
+def shift_scenes(appearance: Tensor, spread: float) -> Tensor:
+    """Move each video's mean a random way toward another's, or away from it. What changes within the video stays."""
+    means = appearance.mean(dim=(1, 2), keepdim=True)
+    return appearance + spread * torch.randn_like(means[..., :1]) * (means.roll(1, dims=0) - means)
+
+
 class AnswerMatching(nn.Module):
     """How much more than the average training video a video resembles each answer's text, by a dual-tower backbone."""
 

@@ -11,7 +11,7 @@ from transformers.utils import ModelOutput
 from .base import VideoQAModel
 from .configuration_gnnm import GNNMConfig
 from .generic_module import GenericModule
-from .gnnm_features import AnswerMatching, Standardizer
+from .gnnm_features import AnswerMatching, Standardizer, shift_scenes
 from .gnnm_text import BiLSTMReader, EncoderReader
 from .layers import LSTM, Linear, dropout, owners, take, to_rows
 from .precision import compute_dtype, full_precision
@@ -59,7 +59,7 @@ class VideoNetwork(nn.Module):
         self.standardizers = nn.ModuleDict(
             {name: Standardizer(width) for name, width in widths.items() if config.standardize_features}
         )
-        self.feature_dropout = config.feature_dropout
+        self.config = config
         self.frame_projection = Linear(config.appearance_size, config.hidden_size)
         self.motion_projection = Linear(config.motion_size, config.hidden_size)
         self.motion_lstm = LSTM(config.motion_size, config.hidden_size)
@@ -84,7 +84,10 @@ class VideoNetwork(nn.Module):
         appearance, motion = appearance.to(dtype), motion.to(dtype)
         if self.standardizers:
             appearance, motion = self.standardizers["appearance"](appearance), self.standardizers["motion"](motion)
-        appearance, motion = (dropout(it, self.feature_dropout, self.training) for it in (appearance, motion))
+        if self.config.scene_noise and self.training:
+            appearance = shift_scenes(appearance, self.config.scene_noise)
+        motion = motion * self.config.motion_scale
+        appearance, motion = (dropout(it, self.config.feature_dropout, self.training) for it in (appearance, motion))
 
         contexts: list[tuple[Tensor, Tensor | None]] = [(self.motion_projection(motion), None)]
         contexts += [(text[:, None], index) for text, index in zip(texts, (video_index, question_index), strict=False)]

@@ -3,10 +3,11 @@ model_type: gnnm-vqa
 hidden_size: 128
 standardize_features: true
 feature_dropout: 0.5
+motion_scale: 0.1
 
 num_train_epochs: 40
 per_device_train_batch_size: 36
 questions_per_video: 3
-learning_rate: 1.0e-3
+learning_rate: 5.0e-4
 warmup_steps: 0.05
 weight_decay: 0.01

@@ -5,6 +5,7 @@ from tiny import THINGS, encoder_config, make_tokenizer
 from transformers import AutoModel, AutoProcessor
 
 from mmft_hf import FeatureSpec, GenericModule, GNNMConfig, GNNMForVideoQuestionAnswering, GNNMProcessor
+from mmft_hf.modeling.gnnm_features import shift_scenes
 
 TASKS = ["open_ended", "count", "multiple_choice"]
 SHAPES = {"num_clips": 3, "frames_per_clip": 2}
@@ -125,3 +126,22 @@ def test_wrong_features_are_named():
         processor("what?", appearance=np.zeros((6, 6)), motion=np.zeros((3, 5)))
     with pytest.raises(ValueError, match="features of widths"):
         model(**processor("what?", appearance=np.zeros((3, 2, 7)), motion=np.zeros((3, 5))))
+
+
+def test_scene_noise_moves_each_videos_mean_and_only_in_training():
+    torch.manual_seed(0)
+    appearance = torch.randn(4, 3, 2, 6)
+    shift = shift_scenes(appearance, 0.7) - appearance
+    torch.testing.assert_close(shift, shift[:, :1, :1].expand_as(shift))
+    assert shift.all() and torch.equal(shift_scenes(appearance[:1], 0.7), appearance[:1])
+
+    (plain, processor), (noisy, _) = (build("count", dropout=0.0, scene_noise=noise) for noise in (0.0, 0.7))
+    inputs = processor(**questions("count"))
+    assert torch.equal(plain(**inputs).logits, noisy(**inputs).logits)
+    assert not torch.equal(plain.train()(**inputs).logits, noisy.train()(**inputs).logits)
+
+
+def test_motion_scale_is_a_factor_on_the_motion_features():
+    (plain, processor), (faint, _) = (build("count", motion_scale=scale) for scale in (1.0, 0.25))
+    inputs = processor(**questions("count"))
+    torch.testing.assert_close(faint(**inputs).logits, plain(**inputs | {"motion": inputs.motion / 4}).logits)
