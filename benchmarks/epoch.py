@@ -8,6 +8,7 @@ import torch
 from measure import DEFAULT, Result, apart, autocast, now, report
 
 from mmft_hf.datasets_scripts.table import Table
+from mmft_hf.inference import on_device
 from mmft_hf.training import run
 from mmft_hf.training.recipe import Recipe
 from mmft_hf.training.trainer import VideoQATrainer
@@ -22,11 +23,13 @@ def both_ways(recipe: str, table: str, epochs: int) -> tuple[Result, Result]:
             start = now()
             super().train(**options)
             seconds.append(now() - start)
-            batches = [self._prepare_inputs(batch) for batch in self.get_train_dataloader()]
+            batches = [on_device(batch, self.args.device) for batch in self.get_train_dataloader()]
+            for batch in batches:
+                del batch["loss_weight"]
             start = now()
             for batch in batches * epochs:
                 with autocast(DEFAULT):
-                    loss = self.compute_loss(self.model, dict(batch))
+                    loss = self.model(**batch).loss
                 loss.backward()
                 torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.args.max_grad_norm)
                 self.optimizer.step()
@@ -43,7 +46,7 @@ def both_ways(recipe: str, table: str, epochs: int) -> tuple[Result, Result]:
 
 
 def compare(options) -> None:
-    for recipe, table, epochs in (("mmft-small", options.tvqa, 1), ("gnnm-small", options.table, 10)):
+    for recipe, table, epochs in (("mmft-small", options.tvqa, 1), ("gnnm-small", options.table, 40)):
         if table:
             whole, bare = apart(both_ways, recipe, table, epochs)
             report(f"an epoch of {recipe}", whole, "its bare steps", bare, DEFAULT)

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from mmft_hf import FeatureSpec, GNNMConfig, GNNMForVideoQuestionAnswering, GNNMProcessor
 from mmft_hf.inference import Predictor
+from mmft_hf.processes import keep_freed_memory
 from mmft_hf.training.optimization import build_optimizer
 from mmft_hf.training.settings import VideoQAArguments
 from mmft_hf.training.words import word_tokenizer
@@ -50,6 +51,7 @@ def ours(videos: int, per_video: int, dtype: torch.dtype, reading: dict) -> Resu
             return time_batches(lambda part: predictor.predict(part) and None, [examples[:64]], [examples], True)
         batches = [processor.collate(batch).to(DEVICE) for batch in in_batches(examples)]
     labels = torch.zeros(BATCH_SIZE, dtype=torch.long, device=DEVICE)
+    keep_freed_memory()  # as `train` does
     optimizer = build_optimizer(model, VideoQAArguments(l2_weight_decay=True))
     step = training_step(model, optimizer, lambda batch: model(**batch, labels=labels).loss, dtype)
     return time_batches(step, batches[:2], batches[2:], count_flops=True)

@@ -13,6 +13,7 @@ from mmft_hf import MMFTBertConfig, MMFTBertForMultipleChoice, MMFTBertProcessor
 from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.inference import Predictor
 from mmft_hf.modeling.windows import TVQA_UNKNOWN_SPAN, tvqa_subtitles
+from mmft_hf.processes import keep_freed_memory
 from mmft_hf.training.optimization import build_optimizer
 from mmft_hf.training.recipe import Recipe
 from mmft_hf.training.settings import VideoQAArguments
@@ -68,6 +69,7 @@ def ours(questions: list[dict], layout: str, dtype: torch.dtype, training: bool)
     model.to(DEVICE)
     gc.collect()
     if training:
+        keep_freed_memory()  # as `train` does
         optimizer = build_optimizer(model, VideoQAArguments(**Recipe.load("mmft-tvqa").of(VideoQAArguments)))
         step = training_step(
             model, optimizer, lambda batch: model(**batch.to(DEVICE), labels=labels(len(batch.num_choices))).loss, dtype

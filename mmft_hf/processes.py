@@ -1,16 +1,28 @@
-"""The processes that `accelerate launch` starts."""
+"""A process's share of the machine, and the others that `accelerate launch` starts."""
 
+import ctypes
 import os
+import platform
 from contextlib import suppress
 
 import psutil
 import torch
 from accelerate import PartialState
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
 
 def join_processes() -> PartialState:
     """Connect to the other processes, if there are any. Without a GPU, Accelerate would leave each to work alone."""
     return PartialState(cpu=not torch.cuda.is_available() and int(os.environ.get("WORLD_SIZE", "1")) > 1)
+
+
+def keep_freed_memory() -> None:
+    """Each training step needs the memory that the last one freed. glibc would hand it back to the system in between,
+    and getting it again page by page can take a sixth of a step."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**30)
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**25)
 
 
 def use_all_cores() -> None:

@@ -7,13 +7,30 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
+from ..modeling.layers import attention
 from . import resnext
 from .frames import Pixels
-from .pretrained import Checkpoint, Normalizer, for_inference
+from .pretrained import Checkpoint, Normalizer, for_inference, quietly
 
 # On a CPU, batches whose activations stay in the cache are the fastest.
 _PIXELS_PER_BATCH = {"cpu": 4 * 224 * 224, "other": 128 * 224 * 224}
+_PLAIN_ATTENTION, _MOST_PLAIN_TOKENS = "mmft_hf_plain", 1024
+
+
+def _plain_attention(
+    module: torch.nn.Module, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *masks: Any, **options: Any
+) -> tuple[torch.Tensor, None]:
+    """Among (images, heads, tokens, width). Long or masked attention goes to the stock kernel."""
+    extras = (*masks, *(it for name, it in options.items() if name != "scaling"))
+    if query.shape != key.shape or key.shape[2] > _MOST_PLAIN_TOKENS or any(map(torch.is_tensor, extras)):
+        return sdpa_attention_forward(module, query, key, value, *masks, **options)
+    images = zip(query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2), strict=True)
+    return torch.stack([attention(*image, query.new_zeros(()), scale=options.get("scaling")) for image in images]), None
+
+
+transformers.AttentionInterface.register(_PLAIN_ATTENTION, _plain_attention)
 
 
 class Backbone(ABC):
@@ -65,6 +82,9 @@ class ImageBackbone(Backbone):
         if hasattr(config, "num_frames") or not hasattr(config, "num_channels"):
             raise ValueError(f"The appearance backbone must be an image model, and {checkpoint.name} is not one.")
         super().__init__(checkpoint.name, checkpoint.load(model_class, config), checkpoint.preprocessing())
+        if self.normalize.device.type == "cpu" and self.model.dtype == torch.bfloat16:
+            with quietly():  # a model that has no attention, or cannot change it, says so and stays as it is
+                self.model.set_attn_implementation(_PLAIN_ATTENTION)
         resizable = "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters
         self.options = {"interpolate_pos_encoding": True} if resizable else {}
 

@@ -14,6 +14,7 @@ from transformers import AutoConfig
 from transformers.utils import cached_file, logging
 
 from ..files import read_json
+from ..modeling.layers import use_quick_linears
 from ..modeling.precision import default_device, default_dtype
 
 
@@ -96,6 +97,8 @@ def for_inference(model: nn.Module) -> Any:
         if isinstance(module, nn.Conv2d | nn.Conv3d):
             layout = torch.channels_last if isinstance(module, nn.Conv2d) else torch.channels_last_3d
             module.weight.data = module.weight.data.contiguous(memory_format=layout)
+    for layer in use_quick_linears(model):
+        layer.serve(default_dtype(device))
     return model
 
 

@@ -18,6 +18,7 @@ from mmft_hf.examples import encode_questions, gather_for
 from mmft_hf.files import write_json, write_text
 from mmft_hf.media.provenance import digest
 from mmft_hf.modeling.base import VideoQAConfig
+from mmft_hf.processes import keep_freed_memory
 from mmft_hf.run_files import METRICS_FILE, RECIPE_FILE
 from mmft_hf.training.batches import TrainingSet, features_on
 from mmft_hf.training.build import Builder
@@ -95,6 +96,7 @@ def train(
     trainer.accelerator.wait_for_everyone()
     if latest := checkpoints.latest():
         logger.info("Resuming from %s.", latest)
+    keep_freed_memory()
     started = time.perf_counter()
     trainer.train_to_best()
 

@@ -58,15 +58,23 @@ class VideoQATrainer(Trainer):
             generator=torch.Generator(),
         )
 
-    def _prepare_inputs(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        return on_device(inputs, self.args.device)
+    # The Trainer's own forms of the next three walk the whole model at every step, which a small model's steps feel.
 
-    def compute_loss(self, model: torch.nn.Module, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> torch.Tensor:
-        weight = inputs.pop("loss_weight")
-        return model(**inputs).loss * weight
+    def training_step(self, model: torch.nn.Module, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> torch.Tensor:
+        if not (model.training and self.model.training):
+            model.train()
+        inputs = on_device(inputs, self.args.device)
+        weight = inputs.pop("loss_weight") / self.args.gradient_accumulation_steps
+        self.accelerator.backward(loss := model(**inputs).loss * weight)
+        return loss.detach()
+
+    def _clip_grad_norm(self, model: torch.nn.Module) -> torch.Tensor:
+        self.accelerator.unscale_gradients()
+        parameters = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
+        return torch.nn.utils.clip_grad_norm_(parameters, self.args.max_grad_norm)
 
     def floating_point_ops(self, inputs: dict[str, Any]) -> int:
-        return 0  # the Trainer's estimate fits neither model, and counts the parameters anew at every step
+        return 0  # its estimate fits neither model
 
     def create_optimizer(self, *args: Any) -> torch.optim.Optimizer:
         self.optimizer = build_optimizer(self.model, self.args)

@@ -68,6 +68,19 @@ def test_appearance_is_the_models_pooled_embedding(tmp_path, spec, float32, kind
     assert not any("text" in name for name in loaded.state_dict())
 
 
+@pytest.mark.parametrize("kind", IMAGE_MODELS)
+def test_bfloat16_and_its_own_attention_give_nearly_the_same(tmp_path, spec, monkeypatch, kind):
+    monkeypatch.setattr(pretrained, "default_dtype", lambda device: torch.bfloat16)
+    make, embed = IMAGE_MODELS[kind]
+    torch.manual_seed(0)
+    model = with_random_statistics(make())
+    for weight in model.parameters():
+        weight += 0.1 * torch.randn_like(weight)  # as it starts, a model attends to everything alike
+    model.save_pretrained(tmp_path)
+    appearance = extract(FRAMES, processor_for(replace(spec, appearance_backbone=str(tmp_path))))["appearance"]
+    np.testing.assert_allclose(appearance.reshape(6, -1), embed(model), atol=0.05, rtol=0.03)
+
+
 @pytest.mark.parametrize(
     "make",
     [

@@ -101,7 +101,7 @@ def test_two_processes_and_accumulation_train_as_one_process_does(mmft, gnnm, tm
 
 
 def test_killed_runs_resume_to_the_same_weights(mmft, gnnm, tmp_path):
-    step, saving = "transformers.Trainer.training_step", "transformers.Trainer._save_rng_state"
+    step, saving = "mmft_hf.training.trainer.VideoQATrainer.training_step", "transformers.Trainer._save_rng_state"
     two_stages = [*gnnm, *TWO_STAGES, "--save_steps", 3, "--use_cpu"]  # four steps an epoch
     cases = {
         "within an epoch": (two_stages, [step, 8]),
