@@ -18,7 +18,7 @@ from torch.nn import functional as F
 from .layers import to_rows
 from .windows import Piece, with_neighbours
 
-_STEM_LETTERS, _COMMON_WORDS = 5, 1000
+_STEM_LETTERS, _COMMON_WORDS, _LEAST_COUNT = 5, 1000, 5
 _OWN_MEASURES, _MEASURES_PER_CONTEXT = 2, 6
 
 
@@ -28,9 +28,10 @@ def _stems(text: str) -> frozenset[str]:
 
 
 def commonest_words(texts: Iterable[str]) -> list[str]:
-    """The stems that most texts have, commonest first."""
+    """The stems that most texts have, commonest first. They are saved with a model, so rare ones are left out."""
     counts = Counter(stem for text in texts for stem in _stems(text))
-    return sorted(counts, key=lambda stem: (-counts[stem], stem))[:_COMMON_WORDS]
+    common = (stem for stem, count in counts.items() if count >= _LEAST_COUNT)
+    return sorted(common, key=lambda stem: (-counts[stem], stem))[:_COMMON_WORDS]
 
 
 def rarities(common_words: Sequence[str]) -> dict[str, float]:

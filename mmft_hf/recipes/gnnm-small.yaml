@@ -3,11 +3,12 @@ model_type: gnnm-vqa
 hidden_size: 128
 standardize_features: true
 feature_dropout: 0.5
+scene_noise: 0.7
 motion_scale: 0.1
 
-num_train_epochs: 40
+num_train_epochs: 60
 per_device_train_batch_size: 36
 questions_per_video: 3
-learning_rate: 5.0e-4
+learning_rate: 8.0e-4
 warmup_steps: 0.05
 weight_decay: 0.01

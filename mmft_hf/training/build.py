@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from transformers import AutoModel, AutoTokenizer
 
-from mmft_hf import FeatureSpec, MMFTBertConfig
 from mmft_hf.datasets_scripts.table import Question, Table
 from mmft_hf.examples import encode_questions
 from mmft_hf.inference import load_run
@@ -19,7 +18,9 @@ from mmft_hf.media.answer_vectors import embed_answers, text_tower_of
 from mmft_hf.media.inputs import VideoInputs, available_inputs
 from mmft_hf.media.pretrained import Checkpoint
 from mmft_hf.media.provenance import FEATURES
-from mmft_hf.modeling.base import VideoQAConfig, VideoQAModel
+from mmft_hf.modeling.base import MODEL_FORMAT_VERSION, VideoQAConfig, VideoQAModel
+from mmft_hf.modeling.configuration_mmft_bert import MMFTBertConfig
+from mmft_hf.modeling.feature_spec import FeatureSpec
 from mmft_hf.modeling.gnnm_features import Standardizer
 from mmft_hf.modeling.overlap import commonest_words
 from mmft_hf.modeling.processing import VideoQAProcessor
@@ -45,7 +46,7 @@ class Builder:
         if self.sources.init_from:
             self.parent, parent_processor = self._load_parent(self.sources.init_from)
             settings = {**_fields(parent_processor), **_fields(self.parent.config)}
-            settings |= {"count_range": None} | recipe.applied()
+            settings |= {"count_range": None, "format_version": MODEL_FORMAT_VERSION} | recipe.applied()
             settings["feature_spec"] = dataclasses.replace(settings["feature_spec"], imported=[])  # this table decides
         else:
             settings = self._fresh_settings()

@@ -12,7 +12,11 @@ import yaml
 from huggingface_hub.dataclasses import type_validator
 from transformers import PretrainedConfig
 
-from mmft_hf import FeatureSpec, GNNMConfig, GNNMProcessor, MMFTBertConfig, MMFTBertProcessor
+from mmft_hf.modeling.configuration_gnnm import GNNMConfig
+from mmft_hf.modeling.configuration_mmft_bert import MMFTBertConfig
+from mmft_hf.modeling.feature_spec import FeatureSpec
+from mmft_hf.modeling.processing_gnnm import GNNMProcessor
+from mmft_hf.modeling.processing_mmft_bert import MMFTBertProcessor
 from mmft_hf.training.settings import Selection, Sources, VideoQAArguments
 
 RECIPES = Path(__file__).parent.parent / "recipes"
