@@ -11,8 +11,7 @@ from pathlib import Path
 import yaml
 from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi, errors, get_token
 
-from mmft_hf.datasets_scripts.release import SPLITS
-from mmft_hf.datasets_scripts.table import CARD_FILE, INFO_FILE, Table, split_file
+from mmft_hf.datasets_scripts.table import CARD_FILE, INFO_FILE, Table, split_files
 from mmft_hf.files import read_json
 from mmft_hf.run_files import METRICS_FILE, RECIPE_FILE
 from mmft_hf.training.card import render_card
@@ -51,16 +50,26 @@ def push(
     if not is_table:
         files[CARD_FILE] = render_card(folder, repo_id, license).encode()
     with _plain_errors(f"The push to {repo_id} failed, and {folder} is as it was. Repeat it with `mmft-hf push`."):
-        there = HfApi().list_repo_files(repo_id, repo_type=repo_type)
-        ours = [split_file("*", split) for split in SPLITS] if is_table else [*_WEIGHTS, *_VOCABULARY]
-        withdrawn = [name for name in there if name not in files and any(fnmatch(name, it) for it in ours)]
+        withdrawn = sorted(_sent_earlier(repo_id, repo_type) - files.keys())
         operations: list[CommitOperation] = [
             *starmap(CommitOperationAdd, files.items()),
             *map(CommitOperationDelete, withdrawn),
         ]
         HfApi().create_commit(repo_id, operations, commit_message=f"Upload the {repo_type}", repo_type=repo_type)
     logger.info("Pushed %d files to %s", len(files), address)
+    if withdrawn:
+        logger.info("Removed what the folder no longer has: %s.", ", ".join(withdrawn))
     return address
+
+
+def _sent_earlier(repo_id: str, repo_type: str) -> set[str]:
+    """The repository's weights and vocabulary, or the splits of its table."""
+    there = set(HfApi().list_repo_files(repo_id, repo_type=repo_type))
+    if repo_type == "model":
+        return {name for name in there if "/" not in name and any(fnmatch(name, it) for it in _WEIGHTS + _VOCABULARY)}
+    if INFO_FILE not in there:
+        return set()
+    return there & {*split_files(read_json(Path(HfApi().hf_hub_download(repo_id, INFO_FILE, repo_type=repo_type))))}
 
 
 def open_repository(repo_id: str, repo_type: str = "model", public: bool = False) -> tuple[str, str]:

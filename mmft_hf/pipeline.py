@@ -131,7 +131,10 @@ class VideoQuestionAnsweringPipeline(Pipeline):
         if self.model.config.task == "multiple_choice" and len(choices) < 2:  # before a long video is read
             raise ValueError("This model picks among choices. Give it at least two, with --choice or `choices`.")
         options |= {name: _seconds(options.get(name)) for name in ("start", "end")}
-        return {"question": question, "choices": choices} | extract(video, self.processor, **options)
+        inputs = {"question": question, "choices": choices} | extract(video, self.processor, **options)
+        if inputs.get("subtitles", "") != "" and not self.processor.context(inputs, "subtitles"):
+            logger.warning("There are no subtitles for %r, or none near its time. The answer goes without.", question)
+        return inputs
 
     def _forward(self, batch: Sequence[Inputs], evidence: bool = False) -> list[Prediction]:
         if self.model.config.task == "open_ended":  # its choices only narrow the answers afterwards

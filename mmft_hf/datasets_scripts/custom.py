@@ -6,6 +6,7 @@ import logging
 import os
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -64,6 +65,8 @@ def read(
     task = _task(task, answers, bool(matched.choices), raw)
     if task == "count":
         answers = [_count(record, answer) for record, answer in zip(records, answers, strict=True)]
+    elif task == "open_ended":
+        answers = _in_one_case(answers)
     if "end" in roles:
         check_clock_times(records, roles["end"])
 
@@ -112,6 +115,13 @@ def _task(task: Task | None, answers: Sequence[str | None], has_choices: bool, r
             "are classes, or --column choices=NAME,NAME,... if they point at choices."
         )
     return "open_ended"
+
+
+def _in_one_case(answers: Sequence[str | None]) -> list[str | None]:
+    """Answers that differ only in letter case are one answer, written as it most often is."""
+    counts = Counter(filter(None, answers))
+    usual = {answer.casefold(): answer for answer in sorted(counts, key=lambda answer: (counts[answer], answer))}
+    return [answer and usual[answer.casefold()] for answer in answers]
 
 
 def _count(record: Record, answer: str | None) -> str | None:

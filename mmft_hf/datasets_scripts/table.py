@@ -34,6 +34,11 @@ def split_file(config: str, split: str) -> str:
     return f"{config}/{split}.parquet"
 
 
+def split_files(info: dict[str, Any]) -> list[str]:
+    """Those of all the configs in a table's `INFO_FILE`."""
+    return [split_file(name, split) for name, config in info["configs"].items() for split in config["splits"]]
+
+
 @dataclass(frozen=True, slots=True)
 class Question:
     """One row of a split. `answer` is None if it is unlabelled, and `label` also if it has no choices."""
@@ -204,6 +209,4 @@ class Table:
 
     def public_files(self) -> list[Path]:
         """The files under `folder` that a push may send, for all configs. None holds a path of this machine."""
-        configs = self._info["configs"].items()
-        splits = [split_file(config, split) for config, info in configs for split in info["splits"]]
-        return [self.folder / name for name in (CARD_FILE, INFO_FILE, VIDEOS_FILE, *splits)]
+        return [self.folder / name for name in (CARD_FILE, INFO_FILE, VIDEOS_FILE, *split_files(self._info))]

@@ -90,4 +90,5 @@ class Ensemble:
 
 
 def _streams(config: VideoQAConfig) -> list[str]:
-    return getattr(config, "sources", [])
+    """The names of a model's `stream_logits`."""
+    return [*getattr(config, "sources", []), *["w"] * getattr(config, "word_overlap", False)]

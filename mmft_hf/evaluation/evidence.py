@@ -17,7 +17,7 @@ from mmft_hf.media.reader import sample_frames
 from mmft_hf.modeling.base import VideoQAConfig
 from mmft_hf.modeling.processing import VideoQAProcessor
 
-STREAM_NAMES = {"q": "question", "v": "concepts", "s": "subtitles", "img": "frames"}
+STREAM_NAMES = {"q": "question", "v": "concepts", "s": "subtitles", "img": "frames", "w": "word overlap"}
 
 _MOST_CHOICES, _MOST_OPEN_ANSWERS = 10, 5
 _PLAIN_FRAMES, _FRAME_SIDE = 6, 144
@@ -88,6 +88,7 @@ def render_evidence(
         truth=truth,
         right=right,
         streams={name: stream_name(name) for name in prediction.stream_logits},
+        sources=getattr(config, "sources", []),
         shots=shots,
         why_no_frames=why_no_frames,
         words=words,

@@ -27,7 +27,7 @@ class MMFTBertOutput(ModelOutput):
     """
     Args:
         logits: (questions, choices). A question with fewer choices than others gets -inf for the rest.
-        stream_logits: the same from each stream's own classifier, by stream.
+        stream_logits: the same from each stream's own classifier, by stream; and as "w", from word overlap alone.
         attentions: for each fusion layer, (questions, choices, 1 + sources, 1 + sources), averaged over heads. Rows
             attend to columns, in the order [FUSE], then `config.sources`.
     """
@@ -137,18 +137,21 @@ class MMFTBertForMultipleChoice(VideoQAModel):
 
         fused, attentions = self.fusion(torch.stack(states, dim=1))
         logits = self.classifier(fused, num_choices)
-        if self.overlap:
-            logits = logits + to_rows(self.overlap(overlap), num_choices)
         stream_logits = {
             name: self.stream_classifiers[name](source, num_choices) if self.stream_classifiers else logits
             for name, source in zip(self.config.sources, states, strict=True)
         }
 
+        trained = list(stream_logits.values())
+        if self.overlap:
+            stream_logits["w"] = to_rows(self.overlap(overlap), num_choices)
+            logits = logits + stream_logits["w"]
+
         loss = None
         if labels is not None:
             loss = F.cross_entropy(logits, labels)
             if self.config.objective == "full" and self.stream_classifiers:  # eq. 11
-                loss = loss + sum(F.cross_entropy(scores, labels) for scores in stream_logits.values())
+                loss = loss + sum(F.cross_entropy(scores, labels) for scores in trained)
         by_question = (nn.utils.rnn.pad_sequence(layer.split(num_choices), batch_first=True) for layer in attentions)
         return MMFTBertOutput(loss, logits, stream_logits, tuple(by_question) if output_attentions else None)
 

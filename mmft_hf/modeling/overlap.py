@@ -5,12 +5,12 @@ from a long context. A handful of weights, fitted before training, do both.
 """
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
+import regex
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -20,11 +20,13 @@ from .windows import Piece, with_neighbours
 
 _STEM_LETTERS, _COMMON_WORDS, _LEAST_COUNT = 5, 1000, 5
 _OWN_MEASURES, _MEASURES_PER_CONTEXT = 2, 6
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"  # in these scripts each character counts as a word
+_WORD = regex.compile(rf"\d+(?:[.,]\d+)+|[{_UNSPACED}]|[^\W{_UNSPACED}]+")
 
 
 @lru_cache(maxsize=4096)
 def _stems(text: str) -> frozenset[str]:
-    return frozenset(word[:_STEM_LETTERS] for word in re.findall(r"\w+", text.casefold()))
+    return frozenset(word if word[0].isdigit() else word[:_STEM_LETTERS] for word in _WORD.findall(text.casefold()))
 
 
 def commonest_words(texts: Iterable[str]) -> list[str]:

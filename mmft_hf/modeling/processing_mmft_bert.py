@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from transformers import BatchFeature
+from transformers.utils import logging
 
 from .configuration_mmft_bert import Layout, Stream, text_passes
 from .formats import (
@@ -35,6 +36,8 @@ from .windows import (
     tvqa_subtitles,
     unique_labels,
 )
+
+logger = logging.get_logger(__name__)
 
 STREAM_INPUTS: dict[str, VideoInput] = {"v": "concepts", "s": "subtitles", "img": "appearance"}
 
@@ -138,6 +141,8 @@ class MMFTBertProcessor(VideoQAProcessor):
         question, choices = tokens[row["question"]], [tokens[choice] for choice in row["choices"]]
         taken = len(question) + max(map(len, choices)) + _SPECIAL_TOKENS
         self._check_length(row["question"], taken)
+        if any(2 * text.count(self.tokenizer.unk_token_id) > len(text) for text in (question, *choices)):
+            logger.warning_once("Some text is unknown to this encoder. Is it in a language that the encoder reads?")
         arrays, lengths = [], []
         for streams in text_passes(self.streams, self.single_bert):
             context: Tokens = []

@@ -87,7 +87,9 @@ class Builder:
         model, processor = load_run(run)
         if model.config.model_type != self.recipe.model_type:
             raise ValueError(f"{run} is a {model.config.model_type} model. Fine-tune it with a recipe for that model.")
-        shaping = {"encoder", "encoder_layer", "word_vectors", *self.recipe.of(FeatureSpec)}
+        spec = _fields(processor.feature_spec)
+        shaping = {"encoder", "encoder_layer", "word_vectors"}
+        shaping |= {name for name, value in self.recipe.of(FeatureSpec).items() if value != spec[name]}
         if fixed := sorted(shaping & self.recipe.overridden):
             raise ValueError(f"{fixed[0]} cannot change when fine-tuning: the weights of {run} depend on it.")
         return model, processor
@@ -119,10 +121,12 @@ class Builder:
                 f"nor video files to make them from. Add them, or pass --streams {usable}."
             )
         logger.info("Streams: %s.", ", ".join(f"{name} ({STREAM_INPUTS.get(name, 'question')})" for name in streams))
-        return {
-            "streams": streams,
-            "common_words": commonest_words(_texts(train)) if settings.get("word_overlap") else [],
-        }
+        fits = self._fits_overlap(settings.get("word_overlap", False))
+        return {"streams": streams} | ({"common_words": commonest_words(_texts(train))} if fits else {})
+
+    def _fits_overlap(self, wanted: bool) -> bool:
+        """An earlier run's network has learnt to add to its own overlap score, so fine-tuning keeps that."""
+        return wanted and not (self.parent and self.parent.config.word_overlap)
 
     def _gnnm_settings(self, settings: dict[str, Any], train: Sequence[Question]) -> dict[str, Any]:
         task = self.recipe.settings.get("task", self.table.task)
@@ -167,7 +171,7 @@ class Builder:
                 self._load_pretrained(model)
             if self.text_tower:
                 model.matching.fit(sample["appearance"], embed_answers(self.text_tower, answers))
-        if getattr(config, "word_overlap", False):
+        if self._fits_overlap(getattr(config, "word_overlap", False)):
             rows = train[:: math.ceil(len(train) / _SAMPLE_QUESTIONS)]
             batch = self.processor.collate(encode_questions(self.processor, rows, inputs))
             model.overlap.fit(batch["overlap"], batch["num_choices"], torch.tensor([row.label for row in rows]))
@@ -205,11 +209,7 @@ def _inherit(model: VideoQAModel, parent: VideoQAModel) -> None:
     for name, weight in model.state_dict().items():
         if name not in inherited and (name.startswith("encoders.") or "_level." in name):
             raise ValueError(f"With the new settings, {name} would start untrained. Fine-tune without them.")
-        if (
-            name not in inherited
-            or name.startswith(("matching.", "overlap."))
-            or ("decoder." in name and old.task != new.task)
-        ):
+        if name not in inherited or name.startswith("matching.") or ("decoder." in name and old.task != new.task):
             continue
         if "decoder.output." in name:
             shared = [answer for answer in new.label2id if answer in old.label2id]

@@ -125,6 +125,12 @@ def test_asks_where_an_answer_has_two_readings(prepared, refusal, write, row, la
         assert prepared("custom", sheet, "--answer-format", name).questions("train")[0].label == label
 
 
+def test_answers_in_another_letter_case_are_the_same_answer(prepared, write):
+    answers = ["Clock", "clock", "Ann", "Ann", "ann", ""]
+    sheet = write("q.csv", "video,question,answer\n" + "".join(f"a.mp4,Who?,{answer}\n" for answer in answers))
+    assert [it.answer for it in prepared("custom", sheet).questions("train")] == [*["clock"] * 2, *["Ann"] * 3, None]
+
+
 def test_integer_answers_need_a_task(prepared, refusal, write):
     sheet = write("q.csv", "video,question,answer\na.mp4,How often?,3.0\n")
     assert "--task count" in refusal("custom", sheet)

@@ -39,7 +39,7 @@ def test_a_report_agrees_with_its_parts_and_its_predictions(train_mmft, tvqa_tab
     assert (report["split"], report["num_questions"], report["coverage"]) == ("validation", 13, 1)
     assert report["interval"][0] <= report["accuracy"] <= report["interval"][1]
     assert all(0 <= report["controls"][name] <= 1 for name in ("no_video", "swapped"))
-    assert (list(report["by_stream"]), report["paper"]) == (["q", "v", "s"], None)
+    assert (list(report["by_stream"]), report["paper"]) == (["q", "v", "s", "w"], None)
     groups = report["by_group"].values()
     assert sum(it["accuracy"] * it["num_questions"] for it in groups) == pytest.approx(13 * report["accuracy"])
 

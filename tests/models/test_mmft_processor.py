@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 from tiny import THINGS, make_tokenizer
 
 from mmft_hf import MMFTBertProcessor
+from mmft_hf.modeling import processing_mmft_bert
 from mmft_hf.modeling.formats import IN_CONTEXT, IN_QUESTION, IN_SPAN
 from mmft_hf.modeling.windows import tvqa_frames, tvqa_subtitles
 
@@ -84,6 +85,14 @@ def test_marks_say_where_a_word_occurs():
 def test_the_choice_has_the_token_type_of_a_query():
     batch = MMFTBertProcessor(TOKENIZER, streams=["s"])("who?", ["egg", "a hat"], subtitles="cat")
     assert batch.token_type_ids.tolist() == [0, 1, 1, 1, 1, 1] + [0] * 7
+
+
+def test_text_that_the_encoder_cannot_read_is_pointed_out(monkeypatch):
+    monkeypatch.setattr(processing_mmft_bert.logger, "warning_once", (warnings := []).append, raising=False)
+    read({}, subtitles="")
+    assert not warnings
+    read({}, choices=["蜂蜜", "苹果"], subtitles="")
+    assert "language" in warnings[0]
 
 
 def test_special_tokens_in_text_stay_text():

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -20,6 +21,19 @@ def test_a_choice_is_credited_for_its_own_rare_words_where_they_occur():
     measures = measure_overlap("Who rang?", ["plumbers", "a baker", "the vet", "who rang"], [pieces], rarity)
     found = measures[:, [ANYWHERE, IN_SPAN, NEAR_QUESTION]] > 0
     assert found.tolist() == [[True, False, True], [True, True, False], [False] * 3, [False] * 3]
+
+
+@pytest.mark.parametrize(
+    ("line", "choices"),
+    [
+        ("It costs 1000000.", ["1000000", "100000"]),
+        ("It is 3.5, I think", ["3.5", "5.3"]),
+        ("我带了蜂蜜。", ["蜂蜜", "苹果"]),
+        ("मैं किताब लाया", ["किताब", "तकिया"]),
+    ],
+)
+def test_numbers_and_other_scripts(line, choices):
+    assert (measure_overlap("?", choices, [[Piece(line, True)]], {})[:, ANYWHERE] > 0).tolist() == [True, False]
 
 
 def test_lines_that_were_cut_from_the_context_still_count():

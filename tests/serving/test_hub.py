@@ -163,9 +163,9 @@ def test_a_failed_push_can_be_repeated(hub, gnnm, step):
 def test_a_second_push_withdraws_a_split_and_leaves_other_files(hub, tmp_path):
     run("push", make_tvqa_table(tmp_path / "first"), "me/table", "--have-permission")
     files = hub.repositories["datasets/me/table"].files
-    files["notes/mine.parquet"], before = b"", set(files)
+    files["mine/train.parquet"], before = b"", set(files)
     run("push", make_tvqa_table(tmp_path / "second", [("train", 5), ("val", 5)]), "me/table", "--have-permission")
-    assert set(files) == before - {"default/test.parquet"} | {"notes/mine.parquet"} and len(files) == len(before)
+    assert set(files) == before - {"default/test.parquet"} | {"mine/train.parquet"} and len(files) == len(before)
 
 
 def test_a_lost_connection_ends_in_one_line(hub, gnnm, monkeypatch):

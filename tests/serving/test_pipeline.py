@@ -180,3 +180,11 @@ def test_every_awkward_file_is_answered(real_data, gnnm, mmft, clip):
     assert all(asking(mmft, question=QUESTION, choices=CHOICES)(rows))
     with pytest.raises(SystemExit, match=r"^.*input_audio_only_10sec\.mp4.*no video.*$"):
         run("ask", gnnm, sound_only, QUESTION)
+
+
+def test_a_question_that_finds_no_subtitles_says_so(mmft, demo, capsys):
+    asking = "ask", mmft, demo / "samples/test-0.mp4", "Where is it going?", "--choice", "beach", "forest"
+    run(*asking)
+    assert "no subtitles" not in capsys.readouterr().err
+    run(*asking, "--start", 60, "--end", 70)
+    assert "no subtitles" in capsys.readouterr().err

@@ -37,7 +37,12 @@ def test_word_overlap_is_fitted_on_train_and_answers_before_any_step(mmft, tmp_p
     assert len(weights["overlap.weights"]) == 14 and "what" in AutoProcessor.from_pretrained(tmp_path).common_words
     model, processor = (auto.from_pretrained(tmp_path) for auto in (AutoModel, AutoProcessor))
     inputs = processor("What is said?", ["egg", "hat", "cat"], subtitles="there is a hat", concepts="")
-    assert model(**inputs).logits.argmax() == 1
+    assert model(**inputs).logits.argmax() == model(**inputs).stream_logits["w"].argmax() == 1
+
+    other = make_tvqa_table(tmp_path / "other", [("train", 4)])
+    tuning = ["mmft-small", "--dataset", other, "--init-from", tmp_path, "--image_size", 224, "--learning_rate", 0]
+    torch.testing.assert_close(train(tuning, tmp_path / "tuned"), weights)
+    assert AutoProcessor.from_pretrained(tmp_path / "tuned").common_words == processor.common_words
 
 
 def test_the_weights_are_those_of_the_best_epoch(gnnm, tmp_path, monkeypatch):
