@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from measure import DEFAULT, DEVICE, Result, apart, report, time_batches, training_step
+from measure import DEFAULT, DEVICE, Result, best_in_turn, report, time_batches, training_step
 from torch.nn import functional as F
 
 from mmft_hf import FeatureSpec, GNNMConfig, GNNMForVideoQuestionAnswering, GNNMProcessor
@@ -89,13 +89,19 @@ def compare(options) -> None:
     if not options.hcrn:
         print("| GNNM-VQA: not run, since --hcrn names no checkout of thaolmk54/hcrn-videoqa |")
         return
-    videos = BATCH_SIZE * (2 + 4 * options.batches)
-    peer = apart(hcrn, videos, 1, options.hcrn)
-    report("GNNM training step, float32", apart(ours, videos, 1, torch.float32, {}), "HCRN", peer, torch.float32)
-    default = apart(ours, videos, 1, DEFAULT, {})
+    videos, papers = (
+        BATCH_SIZE * (2 + 3 * options.batches),
+        {"middle_attention": "components", "learned_positions": False},
+    )
+    peer, exact, default, components = best_in_turn(
+        (hcrn, videos, 1, options.hcrn),
+        (ours, videos, 1, torch.float32, {}),
+        (ours, videos, 1, DEFAULT, {}),
+        (ours, videos, 1, DEFAULT, papers),
+    )
     epoch = default.seconds * MSVD_QUESTIONS / BATCH_SIZE
+    report("GNNM training step, float32", exact, "HCRN", peer, torch.float32)
     report(f"the same, default precision ({epoch:,.0f} s an MSVD-QA epoch)", default, "HCRN", peer, DEFAULT)
-    papers = {"middle_attention": "components", "learned_positions": False}
-    report("the same with component attention", apart(ours, videos, 1, DEFAULT, papers), "HCRN", peer, DEFAULT)
-    split = apart(ours, 64, 25, DEFAULT, {}), "HCRN", apart(hcrn, 64, 25, options.hcrn)
-    report("GNNM over 64 stored videos with 25 questions each", *split, DEFAULT)
+    report("the same with component attention", components, "HCRN", peer, DEFAULT)
+    split, peer = best_in_turn((ours, 64, 25, DEFAULT, {}), (hcrn, 64, 25, options.hcrn), rounds=2)
+    report("GNNM over 64 stored videos with 25 questions each", split, "HCRN", peer, DEFAULT)

@@ -77,6 +77,12 @@ def apart(function: Callable, *arguments):
         return process.submit(function, *arguments).result()
 
 
+def best_in_turn(*contenders: tuple, rounds: int = 3) -> list[Result]:
+    """Each one's fastest round. Short work that is bound by memory varies by a quarter on a shared machine."""
+    results = [[apart(*contender) for contender in contenders] for _ in range(rounds)]
+    return [min(own, key=lambda result: result.seconds) for own in zip(*results, strict=True)]
+
+
 @cache
 def product_rate(dtype: torch.dtype) -> float:
     """The most operations a second that this machine gives on a large matrix product."""
