@@ -25,7 +25,7 @@ from mmft_hf.modeling.gnnm_features import Standardizer
 from mmft_hf.modeling.overlap import commonest_words
 from mmft_hf.modeling.processing import VideoQAProcessor
 from mmft_hf.modeling.processing_mmft_bert import STREAM_INPUTS
-from mmft_hf.modeling.text_encoder import TextEncoder, load_encoder_config
+from mmft_hf.modeling.text_encoder import BERT_FAMILY, TextEncoder, load_encoder_config
 from mmft_hf.training.recipe import MODELS, Recipe
 from mmft_hf.training.settings import Sources
 from mmft_hf.training.words import read_word_vectors, word_tokenizer
@@ -122,7 +122,11 @@ class Builder:
             )
         logger.info("Streams: %s.", ", ".join(f"{name} ({STREAM_INPUTS.get(name, 'question')})" for name in streams))
         fits = self._fits_overlap(settings.get("word_overlap", False))
-        return {"streams": streams} | ({"common_words": commonest_words(_texts(train))} if fits else {})
+        derived: dict[str, Any] = {"streams": streams}
+        packs = settings["encoder_config"].model_type in BERT_FAMILY
+        if settings.get("layout") == "choice_first" and not packs and "layout" not in self.recipe.overridden:
+            derived["layout"] = "paper"  # a shipped recipe's layout gives way to the user's encoder
+        return derived | ({"common_words": commonest_words(_texts(train))} if fits else {})
 
     def _fits_overlap(self, wanted: bool) -> bool:
         """An earlier run's network has learnt to add to its own overlap score, so fine-tuning keeps that."""

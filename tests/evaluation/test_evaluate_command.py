@@ -79,7 +79,7 @@ def test_an_ensemble_averages_probabilities_and_a_comparison_is_paired(train_mmf
     each = [probabilities_of(folder, table, "val") for folder in runs]
     assert report.predicted.answers == np.mean(each, axis=0).argmax(axis=1).tolist()
     assert report.predicted.scores == pytest.approx(np.mean(each, axis=0).max(axis=1), abs=1e-4)
-    assert list(report.breakdowns["stream"]) == ["q", "s"]
+    assert list(report.breakdowns["stream"]) == ["q", "s", "w"]
 
     other = report.comparison
     assert other.score.value == np.mean(each[0].argmax(axis=1) == [row.label for row in report.questions])

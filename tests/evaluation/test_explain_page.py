@@ -27,7 +27,7 @@ def test_mmft_berts_page_has_curves_by_stream_and_attention_by_choice(train_mmft
     page = explained(train_mmft(), tvqa_table, tmp_path, "--show", 46, "--wrong", 1, "--right", 0)
     for part in ("Accuracy on held-out train", "V: concepts", "By group", "By stream", "Question 46", "there is a"):
         assert part in page
-    assert (page.count("<polyline"), page.count("<article")) == (4 + 1, 2)
+    assert (page.count("<polyline"), page.count("<article")) == (5 + 1, 2)
     assert len(re.findall(r'class="ev-map[ "]', page)) == 2 * 5
     assert not re.search(r"<script|https?:|url\(", page) and str(tvqa_table.parent) not in page
 

@@ -34,8 +34,10 @@ def report_for(config, questions, logits):
     """The report on a model that gives these logits."""
     predictions = [Prediction(np.array(row, dtype=np.float32), {}, {}) for row in logits]
     model = SimpleNamespace(config=config, processor=SimpleNamespace(encode=list), predict=lambda *_, **__: predictions)
-    table = SimpleNamespace(name="custom", config="default", fingerprint="")
-    return evaluate_predictor(model, VideoInputs(FeatureSpec(), [], True), table, "test", questions, []).to_dict()
+    table = SimpleNamespace(name="custom", config="default", identity={}, has_spans=False)
+    return evaluate_predictor(
+        model, VideoInputs(table, FeatureSpec(), [], True), table, "test", questions, []
+    ).to_dict()
 
 
 def control_score(task, train, questions):

@@ -31,11 +31,14 @@ print(json.dumps(logits))
 
 
 @pytest.fixture
-def hub(monkeypatch):
+def hub(monkeypatch, tmp_path):
     with StandInHub() as hub:
         threading.Thread(target=hub.serve_forever, args=[0.01]).start()
         monkeypatch.setattr("mmft_hf.hub.HfApi", partial(huggingface_hub.HfApi, endpoint=hub.url))
         monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", hub.url)
+        files = hub.url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(huggingface_hub.constants, "HUGGINGFACE_CO_URL_TEMPLATE", files)
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_XET", True)
         monkeypatch.setenv("HF_TOKEN", TOKEN)
         yield hub
