@@ -56,7 +56,7 @@ def test_the_weights_are_those_of_the_best_epoch(gnnm, tmp_path, monkeypatch):
 def test_the_best_epoch_is_restored_for_an_encoder_that_renames_its_weights(mmft, tmp_path, monkeypatch):
     encoder = make_encoder(tmp_path / "encoder", model_type="nomic_bert")
     arguments = [*mmft, "--encoder", encoder, "--streams", "q", "--lr_scheduler_type", "constant", "--eval_on_start"]
-    scores = iter(torch.tensor([1.0, 0.9, 1.0, 0.9, 0.1]).repeat_interleave(2))  # the joint score, then the stream's
+    scores = iter(torch.tensor([1.0, 0.9, 1.0, 0.9, 0.1]).repeat_interleave(3))  # the joint score, then q's and w's
     monkeypatch.setattr("mmft_hf.training.trainer.question_scores", lambda *_: next(scores))
     after_one = train(arguments, tmp_path / "one", "--num_train_epochs", 1)
     torch.testing.assert_close(train(arguments, tmp_path / "two", "--num_train_epochs", 2), after_one)
