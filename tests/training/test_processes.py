@@ -60,6 +60,7 @@ def test_two_processes_and_accumulation_train_as_one_process_does(mmft, gnnm, tm
             *TWO_STAGES,
             "--dropout",
             0,
+            "--scene_noise=0",
             "--feature_dropout",
             0,
             "--share_modules",
