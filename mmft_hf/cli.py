@@ -1,6 +1,7 @@
 """The `mmft-hf` command."""
 
 import argparse
+import atexit
 import importlib
 import logging
 import os
@@ -9,7 +10,7 @@ from collections.abc import Sequence
 
 from transformers.utils.logging import set_tqdm_hook
 
-from mmft_hf.processes import use_all_cores
+from mmft_hf.processes import leave_processes, use_all_cores
 
 COMMANDS = {
     "demo": "make sample videos, train both models and answer a question",
@@ -68,3 +69,4 @@ def main(argv: Sequence[str] | None = None) -> None:
         if os.environ.get("MMFT_HF_TRACEBACK"):
             raise
         sys.exit(f"mmft-hf {name}: {error}")
+    atexit.register(leave_processes)  # only after success: a process that failed must not wait for the others

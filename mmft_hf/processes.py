@@ -1,6 +1,7 @@
 """A process's share of the machine, and the others that `accelerate launch` starts."""
 
 import ctypes
+import gc
 import os
 import platform
 from contextlib import suppress
@@ -15,6 +16,13 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 def join_processes() -> PartialState:
     """Connect to the other processes, if there are any. Without a GPU, Accelerate would leave each to work alone."""
     return PartialState(cpu=not torch.cuda.is_available() and int(os.environ.get("WORLD_SIZE", "1")) > 1)
+
+
+def leave_processes() -> None:
+    """Disconnect before Python shuts down. A thread of Gloo that frees a tensor after that aborts the whole process."""
+    if torch.distributed.is_initialized():
+        gc.collect()  # the threads end with the last reference to the group, and a finished Trainer holds one
+        torch.distributed.destroy_process_group()
 
 
 def keep_freed_memory() -> None:

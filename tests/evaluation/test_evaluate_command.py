@@ -2,15 +2,12 @@
 
 import csv
 import json
-import os
 import shutil
-import socket
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from launching import python, two_processes
 from tiny import make_tvqa_table, run
 
 from mmft_hf.datasets_scripts.table import Table
@@ -217,21 +214,16 @@ def test_a_run_must_fit_the_tables_task(train_mmft, train_gnnm):
 
 def test_two_processes_print_one_report_and_the_same_answers(train_mmft, tvqa_table, evaluated, tmp_path):
     (script := tmp_path / "two.py").write_text(
-        "import torch, mmft_hf.cli, mmft_hf.inference\n"
+        "import atexit, launching, torch, mmft_hf.cli, mmft_hf.inference\n"
+        "atexit.register(launching.fail_if_gloo_still_runs)\n"
         "mmft_hf.inference._BATCH_COST['cpu'] = 400\n"  # several batches, which do not divide evenly
         "mmft_hf.cli.main()\n"
         "assert torch.distributed.get_world_size() == 2\n"
     )
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        address = ["--main_process_ip", "127.0.0.1", "--main_process_port", probe.getsockname()[1]]
-    launch = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", 2, *address]
     arguments = [train_mmft(), "--dataset", tvqa_table, "--predictions"]
-    command = [*launch, script, "evaluate", *arguments, tmp_path / "two.json", "--json", "--precision", "float32"]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
-    done = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-3000:]
+    options = [tmp_path / "two.json", "--json", "--precision", "float32"]
+    printed = python(*two_processes(), script, "evaluate", *arguments, *options)
 
-    assert json.loads(done.stdout) == evaluated(*arguments, tmp_path / "one.json")
+    assert json.loads(printed) == evaluated(*arguments, tmp_path / "one.json")
     one, two = (read_json(tmp_path / name) for name in ("one.json", "two.json"))
     assert two == {name: row | {"score": pytest.approx(row["score"], abs=1e-4)} for name, row in one.items()}

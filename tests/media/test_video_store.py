@@ -3,7 +3,6 @@ import os
 import random
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 from dataclasses import asdict, replace
@@ -11,6 +10,7 @@ from dataclasses import asdict, replace
 import h5py
 import numpy as np
 import pytest
+from launching import two_processes
 from media_samples import FEATURES, make_table, numbered, processor_for, write_video
 
 from mmft_hf.datasets_scripts.prepare import prepare
@@ -158,12 +158,8 @@ def test_files_cut_anywhere_give_whole_values_or_none(tmp_path):
 
 def test_two_processes_share_the_videos(videos, spec):
     table, _ = make_table(videos, NAMES)
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    launcher = "-m accelerate.commands.launch --multi_gpu --num_processes 2 --main_process_ip 127.0.0.1"
-    after = "import torch.distributed as d; assert d.get_world_size() == 2; d.destroy_process_group()"
-    result = gather_elsewhere(table, spec, after=after, launcher=f"{launcher} --main_process_port {port}".split())
+    after = "import torch, mmft_hf.processes as p; assert torch.distributed.get_world_size() == 2; p.leave_processes()"
+    result = gather_elsewhere(table, spec, after=after, launcher=map(str, two_processes()))
     assert result.returncode == 0, result.stderr
     parts = table.default_store.glob("appearance-*/*.jsonl")
     assert sorted(len(part.read_text().splitlines()) for part in parts) == [2, 3]

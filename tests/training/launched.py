@@ -3,12 +3,15 @@
 A command with {"kill": [function, call]} runs in a child that gets SIGKILL on entering that call of the function.
 """
 
+import atexit
 import itertools
 import json
 import os
 import pkgutil
 import signal
 import sys
+
+from launching import fail_if_gloo_still_runs
 
 import mmft_hf.commands.train  # noqa: F401  (imported once, before any fork)
 from mmft_hf.cli import main
@@ -34,6 +37,7 @@ def run_until_killed(arguments, function, call):
         os._exit(1)
 
 
+atexit.register(fail_if_gloo_still_runs)
 for command in json.loads(sys.argv[1]):
     if "kill" in command:
         run_until_killed(command["arguments"], *command["kill"])

@@ -1,36 +1,23 @@
 """Real processes: two at once, and ones that get killed."""
 
 import json
-import os
-import socket
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import torch
+from launching import python, two_processes
 from safetensors.torch import load_file
 from tiny import make_encoder, run
 
 from mmft_hf.files import read_json
 
 LAUNCHED = Path(__file__).with_name("launched.py")
-ACCELERATE = [sys.executable, "-m", "accelerate.commands.launch"]
 TWO_STAGES = ["--first_stage_epochs", 1, "--num_train_epochs", 3]
 
 
 def launch(launcher, commands):
     commands = [command | {"arguments": list(map(str, command["arguments"]))} for command in commands]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
-    done = subprocess.run([*launcher, LAUNCHED, json.dumps(commands)], env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-3000:]
-
-
-def two_processes():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        address = ["--main_process_ip", "127.0.0.1", "--main_process_port", str(probe.getsockname()[1])]
-    return [*ACCELERATE, "--multi_gpu", "--num_processes", "2", *address]
+    python(*launcher, LAUNCHED, json.dumps(commands))
 
 
 def weights(folder):
@@ -112,7 +99,7 @@ def test_killed_runs_resume_to_the_same_weights(mmft, gnnm, tmp_path):
         "mmft": ([*mmft, "--save_steps", 1, "--use_cpu"], [saving, 3]),
     }
     commands = {name: ["train", *arguments, "--output_dir", tmp_path / name] for name, (arguments, _) in cases.items()}
-    launch([sys.executable], [{"arguments": commands[name], "kill": kill} for name, (_, kill) in cases.items()])
+    launch([], [{"arguments": commands[name], "kill": kill} for name, (_, kill) in cases.items()])
 
     with pytest.raises(SystemExit, match="unfinished run that differs in seed"):
         run(*commands["mmft"], "--seed", 7)
