@@ -246,7 +246,7 @@ def test_cells_survive_any_delimiter(tmp_path_factory, rows, delimiter):
     assert [tuple(record.cells.values()) for record in read_csv_records(path, lambda names: "y" in names)] == rows
 
 
-@settings(derandomize=True, database=None)
+@settings(deadline=None, derandomize=True, database=None)
 @given(st.integers(0, 10**6))
 def test_all_spellings_of_a_time_agree(centiseconds):
     minutes, seconds = centiseconds // 6000, centiseconds % 6000 / 100

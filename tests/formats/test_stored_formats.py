@@ -16,9 +16,10 @@ FORMAT_COMMITS = {1: "a36119e772d7", 2: "d60b81189a49"}  # a new format version 
 
 @pytest.mark.parametrize("commit", FORMAT_COMMITS.values())
 def test_models_tables_and_stores_give_the_logits_that_they_gave(commit, tmp_path):
-    archive = subprocess.run(["git", "archive", "--output", tmp_path / "code.tar", commit], cwd=REPOSITORY)
-    if archive.returncode:
+    shallow = subprocess.run(["git", "rev-parse", "--is-shallow-repository"], cwd=REPOSITORY, capture_output=True)
+    if shallow.stdout.strip() != b"false":
         pytest.skip("needs a clone with its history")
+    subprocess.run(["git", "archive", "--output", tmp_path / "code.tar", commit], cwd=REPOSITORY, check=True)
     code = tmp_path / "code"
     code.mkdir()
     subprocess.run(["tar", "-xf", tmp_path / "code.tar", "-C", code], check=True)

@@ -33,7 +33,7 @@ print(json.dumps(logits))
 @pytest.fixture
 def hub(monkeypatch, tmp_path):
     with StandInHub() as hub:
-        threading.Thread(target=hub.serve_forever, args=[0.01]).start()
+        threading.Thread(target=hub.serve_forever, args=[0.01], daemon=True).start()
         monkeypatch.setattr("mmft_hf.hub.HfApi", partial(huggingface_hub.HfApi, endpoint=hub.url))
         monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", hub.url)
         files = hub.url + "/{repo_id}/resolve/{revision}/{filename}"
