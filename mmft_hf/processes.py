@@ -10,7 +10,7 @@ import psutil
 import torch
 from accelerate import PartialState
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def join_processes() -> PartialState:
@@ -30,7 +30,7 @@ def keep_freed_memory() -> None:
     and getting it again page by page can take a sixth of a step."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**30)
-        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**25)
+        ctypes.CDLL(None).mallopt(_M_MMAP_MAX, 0)
 
 
 def use_all_cores() -> None:
