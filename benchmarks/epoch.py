@@ -1,11 +1,13 @@
 """A whole epoch of `train.py` against its bare model steps: forward, backward, clipping and the optimizer."""
 
 import tempfile
+from itertools import cycle
 from pathlib import Path
 from unittest.mock import patch
 
 import torch
 from measure import DEFAULT, Result, apart, autocast, now, report
+from transformers import TrainerCallback
 
 from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.inference import on_device
@@ -14,27 +16,36 @@ from mmft_hf.training.recipe import Recipe
 from mmft_hf.training.trainer import VideoQATrainer
 
 
+class BareSteps(TrainerCallback):
+    """Takes a bare step on a ready-made batch after each of the Trainer's, so that drift slows both alike."""
+
+    def __init__(self, trainer: VideoQATrainer):
+        batches = [on_device(batch, trainer.args.device) for batch in trainer.get_train_dataloader()]
+        for batch in batches:
+            del batch["loss_weight"]
+        self.trainer, self.batches, self.seconds = trainer, cycle(batches), 0.0
+
+    def on_step_end(self, args, *_, **__) -> None:
+        model, optimizer, start = self.trainer.model, self.trainer.optimizer.optimizer, now()
+        with autocast(DEFAULT):
+            loss = type(model).forward(model, **next(self.batches)).loss  # without Accelerate's wrappers
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), args.max_grad_norm)
+        optimizer.step()
+        optimizer.zero_grad()
+        self.seconds += now() - start
+
+
 def both_ways(recipe: str, table: str, epochs: int) -> tuple[Result, Result]:
-    """The Trainer's epochs, with their collating, logging and checkpoints, then the same batches ready made."""
+    """The Trainer's epochs, with their collating and checkpoints, and as many bare steps."""
     seconds = []
 
     class TimedTrainer(VideoQATrainer):
         def train(self, **options) -> None:
+            self.add_callback(bare := BareSteps(self))
             start = now()
             super().train(**options)
-            seconds.append(now() - start)
-            batches = [on_device(batch, self.args.device) for batch in self.get_train_dataloader()]
-            for batch in batches:
-                del batch["loss_weight"]
-            start = now()
-            for batch in batches * epochs:
-                with autocast(DEFAULT):
-                    loss = self.model(**batch).loss
-                loss.backward()
-                torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.args.max_grad_norm)
-                self.optimizer.step()
-                self.optimizer.zero_grad()
-            seconds.append(now() - start)
+            seconds.extend([now() - start - bare.seconds, bare.seconds])
 
         def log(self, *_) -> None:
             pass  # standard output is the table's
