@@ -178,5 +178,5 @@ def answer_names(config: VideoQAConfig, choices: Sequence[str]) -> Sequence[str]
 
 def rounded_count(config: VideoQAConfig, count: float) -> int:
     """A count as it is scored: whole, and within the model's range, or else not negative."""
-    low, high = config.count_range or (0, np.inf)
+    low, high = config.count_bounds
     return int(min(max(np.floor(count + 0.5), low), high))

@@ -14,6 +14,16 @@ THINGS = ["apple", "boat", "cat", "drum", "egg", "fish", "goat", "hat"]
 WORDS = [*THINGS, "what", "who", "is", "said", "shown", "there", "a", "the", "hello", "ann", "red", ".", ",", ":", "?"]
 SIZES = {"hidden_size": 24, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 48}
 
+DEBERTA_V3 = {
+    "relative_attention": True,
+    "share_att_key": True,
+    "pos_att_type": ["p2c", "c2p"],
+    "position_biased_input": False,
+    "norm_rel_ebd": "layer_norm",
+    "position_buckets": 16,
+    "max_relative_positions": 64,
+}
+
 
 def make_tokenizer():
     vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]

@@ -50,8 +50,9 @@ class Ensemble:
             places: dict[str, int] = {}
             self._columns = [[places.setdefault(name, len(places)) for name in answer_names(c, [])] for c in configs]
             self.config.id2label, self.config.label2id = dict(enumerate(places)), places
-        shared = [name for name in _streams(configs[0]) if all(name in _streams(config) for config in configs)]
-        self._streams = shared if any(len(_streams(config)) > 1 for config in configs) else []
+        scorers: list[list[str]] = [getattr(config, "scorers", []) for config in configs]
+        shared = [name for name in scorers[0] if all(name in names for names in scorers)]
+        self._streams = shared if max(map(len, scorers)) > 1 else []
 
     @property
     def reads_video(self) -> bool:
@@ -87,8 +88,3 @@ class Ensemble:
                 scores = logits if self.config.task == "count" else probabilities(logits)
                 total[:, row, slice(scores.shape[1]) if columns is None else columns] += scores
         return total / len(self.members)
-
-
-def _streams(config: VideoQAConfig) -> list[str]:
-    """The names of a model's `stream_logits`."""
-    return [*getattr(config, "sources", []), *["w"] * getattr(config, "word_overlap", False)]

@@ -15,9 +15,10 @@ from mmft_hf.inference import Prediction, answer_names, rounded_count
 from mmft_hf.media.frames import VideoLike
 from mmft_hf.media.reader import sample_frames
 from mmft_hf.modeling.base import VideoQAConfig
+from mmft_hf.modeling.formats import OVERLAP
 from mmft_hf.modeling.processing import VideoQAProcessor
 
-STREAM_NAMES = {"q": "question", "v": "concepts", "s": "subtitles", "img": "frames", "w": "word overlap"}
+STREAM_NAMES = {"q": "question", "v": "concepts", "s": "subtitles", "img": "frames", OVERLAP: "word overlap"}
 
 _MOST_CHOICES, _MOST_OPEN_ANSWERS = 10, 5
 _PLAIN_FRAMES, _FRAME_SIDE = 6, 144

@@ -1,5 +1,6 @@
 """GNNM-VQA's settings."""
 
+import math
 from typing import Any
 
 from .base import VideoQAConfig
@@ -68,6 +69,11 @@ class GNNMConfig(VideoQAConfig):
             raise ValueError("The warm-up reads the video alone, so it needs a hidden_size above 0.")
         if self.count_range is not None and (len(self.count_range) != 2 or self.count_range[0] > self.count_range[1]):
             raise ValueError(f"count_range must be the lowest and the highest count, not {self.count_range}.")
+
+    @property
+    def count_bounds(self) -> tuple[float, float]:
+        low, high = self.count_range or (0, math.inf)
+        return low, high
 
     @property
     def matches_answers(self) -> bool:

@@ -6,11 +6,10 @@ from typing import Any, ClassVar, Literal
 from transformers import BertConfig
 
 from .base import VideoQAConfig
-from .formats import Task, check_at_least
-from .text_encoder import BERT_FAMILY
+from .formats import OVERLAP, Layout, Task, check_at_least
+from .text_encoder import anatomy_of
 
 Stream = Literal["q", "v", "s", "img"]
-Layout = Literal["shared", "choice_first", "paper"]
 
 
 def text_passes(streams: list[Stream], single_bert: bool) -> list[str]:
@@ -30,8 +29,8 @@ class MMFTBertConfig(VideoQAConfig):
         share_encoder: one encoder's weights for all streams.
         freeze_encoders: train only what comes after the encoders.
         layout: "paper" encodes the context once per choice. "shared" encodes it once per question, and is the default
-            for the encoders that can take it. "choice_first" shares it too, and puts each choice where an encoder that
-            was tuned on pairs of texts expects the first of them.
+            for the encoders that can take it. "choice_first" and "choice_last" share it too, and number the tokens as
+            an encoder that was tuned on pairs of texts expects them, with the choice in the first or the second.
         word_marks: add a learned vector to each token that says where else it occurs (see `MMFTBertProcessor`).
         word_overlap: add to each choice's score one for the words that it shares with the context (see `overlap.py`).
         fusion: the paper's transformer, its Hadamard product, or one of its appendix's three gated forms.
@@ -66,11 +65,11 @@ class MMFTBertConfig(VideoQAConfig):
         super().__post_init__(**kwargs)
         check_at_least(1, self, "fusion_layers", "fusion_heads", "fusion_intermediate_size")
         encoder = self.encoder_config
-        self.layout = self.layout or ("shared" if encoder.model_type in BERT_FAMILY else "paper")
-        if self.layout != "paper" and encoder.model_type not in BERT_FAMILY:
+        self.layout = self.layout or ("shared" if anatomy_of(encoder) else "paper")
+        if self.layout != "paper" and not anatomy_of(encoder):
             raise ValueError(
-                f"A {encoder.model_type} encoder cannot take shared context. "
-                f"Set layout to 'paper', or use one of {', '.join(BERT_FAMILY)}."
+                f"This {encoder.model_type} encoder cannot take shared context. "
+                "Set layout to 'paper', or use a BERT, RoBERTa, ELECTRA, DistilBERT or DeBERTa-v3."
             )
         if len(set(self.streams)) < len(self.streams) or not {"q", "v", "s"} & set(self.streams):
             raise ValueError(f"streams must name at least one of q, v and s, and none twice. It is {self.streams}.")
@@ -85,3 +84,8 @@ class MMFTBertConfig(VideoQAConfig):
     def sources(self) -> list[str]:
         """What gets fused, in order."""
         return self.passes + ["img"] * ("img" in self.streams)
+
+    @property
+    def scorers(self) -> list[str]:
+        """The names in the model's `stream_logits`."""
+        return self.sources + [OVERLAP] * self.word_overlap

@@ -3,11 +3,14 @@
 from typing import Literal, TypedDict
 
 Task = Literal["multiple_choice", "open_ended", "count"]
+Layout = Literal["shared", "choice_first", "choice_last", "paper"]
 VideoInput = Literal["subtitles", "concepts", "appearance", "motion"]
 
 # A word's mark is a sum of these bits. A choice's [CLS] has one of the marks after those. See `MMFTBertProcessor`.
 IN_QUESTION, IN_CONTEXT, IN_SPAN, NEAR_QUESTION = 1, 2, 4, 8
 FIRST_CLS_MARK, NUM_WORD_MARKS = 16, 21
+
+OVERLAP = "w"  # the name of the word-overlap score, beside those of the streams
 
 
 class Cue(TypedDict):

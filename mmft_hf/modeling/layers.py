@@ -14,6 +14,7 @@ from .precision import compute_dtype, default_dtype, full_precision
 
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 _SMALL_PRODUCT = 2**23  # below this many multiplications, setting up a oneDNN kernel costs more than it saves
+_TILE = 32
 
 
 def _onednn_linear(states: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False) -> Tensor:
@@ -175,13 +176,22 @@ def attention(
 ) -> Tensor:
     """Among (tokens, heads, width), with an additive mask. On a CPU and up to some hundreds of tokens, these plain
     products beat the fused kernel."""
-    # In bfloat16 each new length compiles kernels, which pays for the forward pass's two products and not for the
-    # backward pass's four more.
-    dtype = torch.promote_types(value.dtype, torch.float32) if value.requires_grad else value.dtype
-    queries, keys, values = (it.transpose(0, 1).to(dtype) for it in (query, key, value))  # (heads, tokens, width)
-    scores = torch.baddbmm(mask.to(dtype), queries, keys.mT, alpha=scale or query.shape[-1] ** -0.5)
+    queries, keys, values = (it.transpose(0, 1) for it in (query, key, value))  # (heads, tokens, width)
+    scores = torch.baddbmm(mask.to(value.dtype), queries, keys.mT, alpha=scale or query.shape[-1] ** -0.5)
     weights = dropout(scores.softmax(dim=-1), dropout_probability, training=True)
-    return (weights @ values).to(value.dtype).transpose(0, 1)
+    return (weights @ values).transpose(0, 1)
+
+
+def tiled_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, dropout_probability: float) -> Tensor:
+    """`attention` where lengths vary. In 16 bits each new length compiles kernels, so they are rounded up to tiles."""
+    if value.itemsize > 2:
+        return attention(query, key, value, mask, dropout_probability)
+    length, spare = len(query), (0, -len(key) % _TILE, 0, -len(query) % _TILE)
+    mask = F.pad(mask.to(value.dtype), spare, value=torch.finfo(value.dtype).min)
+    query, key, value = (
+        F.pad(it.transpose(0, 1), (0, 0, 0, -len(it) % _TILE)).transpose(0, 1) for it in (query, key, value)
+    )
+    return attention(query, key, value, mask, dropout_probability)[:length]
 
 
 def to_rows(scores: Tensor, num_choices: list[int]) -> Tensor:

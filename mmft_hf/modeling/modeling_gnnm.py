@@ -192,7 +192,6 @@ class GNNMForVideoQuestionAnswering(VideoQAModel):
         if self.config.task == "open_ended":
             return F.cross_entropy(logits, labels)
         if self.config.task == "count":  # on the raw value, since rounding (eq. 20) has no gradient
-            counts = labels.clamp(*self.config.count_range) if self.config.count_range else labels
-            return F.mse_loss(logits[:, 0], counts.to(logits.dtype))
+            return F.mse_loss(logits[:, 0], labels.to(logits.dtype).clamp(*self.config.count_bounds))
         margins = F.relu(1 + logits - logits.gather(1, labels[:, None]))
         return (margins.sum(dim=1) - 1).mean()  # the right choice's own margin is always 1

@@ -11,7 +11,7 @@ from transformers.utils import ModelOutput
 
 from .base import VideoQAModel
 from .configuration_mmft_bert import MMFTBertConfig
-from .formats import FIRST_CLS_MARK, NUM_WORD_MARKS
+from .formats import FIRST_CLS_MARK, NUM_WORD_MARKS, OVERLAP
 from .fusion import build_fusion
 from .layers import Linear, owners, to_rows
 from .overlap import OverlapScorer
@@ -85,8 +85,8 @@ class MMFTBertForMultipleChoice(VideoQAModel):
         super().__init__(config)
         hidden = config.encoder_config.hidden_size
         names = ["shared"] if config.share_encoder else config.passes
-        choice_first = config.layout == "choice_first"
-        self.encoders = nn.ModuleDict({name: TextEncoder(config.encoder_config, choice_first) for name in names})
+        assert config.layout
+        self.encoders = nn.ModuleDict({name: TextEncoder(config.encoder_config, config.layout) for name in names})
         word_size = self.get_input_embeddings().embedding_dim
         self.word_marks = WordMarks(NUM_WORD_MARKS, word_size) if config.word_marks else None
         self.frame_attention = FrameAttention(config) if "img" in config.streams else None
@@ -144,8 +144,8 @@ class MMFTBertForMultipleChoice(VideoQAModel):
 
         trained = list(stream_logits.values())
         if self.overlap:
-            stream_logits["w"] = to_rows(self.overlap(overlap), num_choices)
-            logits = logits + stream_logits["w"]
+            stream_logits[OVERLAP] = to_rows(self.overlap(overlap), num_choices)
+            logits = logits + stream_logits[OVERLAP]
 
         loss = None
         if labels is not None:

@@ -36,7 +36,8 @@ def commonest_words(texts: Iterable[str]) -> list[str]:
     return sorted(common, key=lambda stem: (-counts[stem], stem))[:_COMMON_WORDS]
 
 
-def rarities(common_words: Sequence[str]) -> dict[str, float]:
+@lru_cache(maxsize=4)
+def rarities(common_words: tuple[str, ...]) -> dict[str, float]:
     """From 0 for the commonest word toward 1, which is any other word's. By Zipf's law, rank stands for frequency."""
     return {word: math.log1p(rank / 10) / math.log1p(_COMMON_WORDS / 10) for rank, word in enumerate(common_words)}
 

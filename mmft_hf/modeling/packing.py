@@ -2,8 +2,9 @@
 
 Tokens come in groups, each described by its lengths `[context, segment, segment, ...]`. A segment starts with [CLS],
 continues from the context's last position, and attends to the context and to itself. The context attends only to
-itself. An ordinary sequence is the group `[0, length]`. With `segments_first` only the positions differ: each segment's
-start from 0, and the context continues from the longest's.
+itself. An ordinary sequence is the group `[0, length]`. Two layouts differ in their positions alone. In "choice_first"
+each segment's start from 0, and the context continues from the longest's. In "choice_last" each [CLS] has position 0,
+then comes the context, and then the rest of each segment.
 """
 
 from functools import cached_property
@@ -15,7 +16,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .layers import attention
+from .formats import Layout
+from .layers import tiled_attention
 from .precision import full_precision
 
 Groups = list[list[int]]
@@ -27,7 +29,7 @@ _SEGMENT_TOKENS = 512  # hundreds of choices take several calls, as they would c
 class Packing:
     """Which packed token is which. Built once per batch, on the host, for all layers."""
 
-    def __init__(self, groups: Groups, device: torch.device, segments_first: bool = False):
+    def __init__(self, groups: Groups, device: torch.device, layout: Layout = "shared"):
         self.groups, self.device = groups, device
         # A part is a context or a segment. These have one entry per part ...
         self.part_lengths = np.array([length for group in groups for length in group])
@@ -38,9 +40,13 @@ class Packing:
         # ... and these one per token.
         self.part = np.repeat(np.arange(len(self.part_lengths)), self.part_lengths)
         first_positions = self.part_lengths[self.context_of_part] * self.is_segment
-        if segments_first:
+        if layout == "choice_first":
             first_positions = np.repeat([max(group[1:]) for group in groups], group_sizes) * ~self.is_segment
-        self.positions = self._tensor(np.arange(len(self.part)) + (first_positions - self.part_starts)[self.part])
+        self.host_positions = np.arange(len(self.part)) + (first_positions - self.part_starts)[self.part]
+        if layout == "choice_last":
+            self.host_positions += ~self.is_segment[self.part]
+            self.host_positions[self.part_starts[self.is_segment]] = 0
+        self.positions = self._tensor(self.host_positions)
         self.cls_tokens = self._tensor(self.part_starts[self.is_segment])
 
     def _tensor(self, array: np.ndarray) -> Tensor:
@@ -82,19 +88,24 @@ class BlockPacking(Packing):
         is_cls = self.is_segment[queries] & (self.part_starts[queries] == np.arange(first, first + size))
         return Block(size, context, (self._tensor(mask), self._tensor(mask[is_cls])))
 
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, dropout_probability: float) -> Tensor:
+    def queries_by_block(self, states: Tensor) -> tuple[Tensor, ...]:
+        return states.split([len(block.masks[len(states) < len(self.part)]) for block in self.blocks])
+
+    def keys_by_block(self, states: Tensor) -> list[Tensor]:
+        blocks = zip(self.blocks, states.split([block.size for block in self.blocks]), strict=True)
+        return [torch.cat([states[block.context], own]) if block.context else own for block, own in blocks]
+
+    def attend(
+        self, query: Tensor, key: Tensor, value: Tensor, dropout_probability: float, added: list[Tensor] | None = None
+    ) -> Tensor:
+        """`added` holds what to add to each block's scores."""
         masks = [block.masks[len(query) < len(key)] for block in self.blocks]
-        sizes = [block.size for block in self.blocks]
-        keys, values = (
-            [
-                torch.cat([states[block.context], own]) if block.context else own
-                for block, own in zip(self.blocks, states.split(sizes), strict=True)
-            ]
-            for states in (key, value)
-        )
-        blocks = zip(query.split(list(map(len, masks))), keys, values, masks, strict=True)
+        if added:
+            masks = [mask + scores for mask, scores in zip(masks, added, strict=True)]
+        keys, values = self.keys_by_block(key), self.keys_by_block(value)
+        blocks = zip(self.queries_by_block(query), keys, values, masks, strict=True)
         with full_precision(self.device):
-            return torch.cat([attention(*block, dropout_probability) for block in blocks])
+            return torch.cat([tiled_attention(*block, dropout_probability) for block in blocks])
 
 
 def runs_of(sizes: list[int], limit: int) -> list[slice]:
@@ -145,5 +156,5 @@ class JaggedPacking(Packing):
         return output.transpose(1, 2).values()
 
 
-def pack(groups: Groups, device: torch.device, segments_first: bool = False) -> Packing:
-    return (JaggedPacking if device.type == "cuda" else BlockPacking)(groups, device, segments_first)
+def pack(groups: Groups, device: torch.device, layout: Layout = "shared") -> Packing:
+    return (JaggedPacking if device.type == "cuda" else BlockPacking)(groups, device, layout)

@@ -11,7 +11,7 @@ import torch
 from transformers import BatchFeature
 from transformers.utils import logging
 
-from .configuration_mmft_bert import Layout, Stream, text_passes
+from .configuration_mmft_bert import Stream, text_passes
 from .formats import (
     FIRST_CLS_MARK,
     IN_CONTEXT,
@@ -19,6 +19,7 @@ from .formats import (
     IN_SPAN,
     NEAR_QUESTION,
     NUM_WORD_MARKS,
+    Layout,
     VideoInput,
     check_at_least,
 )
@@ -120,7 +121,7 @@ class MMFTBertProcessor(VideoQAProcessor):
         return start or 0.0, math.inf if end is None else end
 
     def encode(self, questions: Sequence[Inputs]) -> list[Example]:
-        examples, rarity = [], rarities(self.common_words)
+        examples, rarity = [], rarities(tuple(self.common_words))
         for first in range(0, len(questions), _QUESTIONS_AT_ONCE):
             rows = [self._checked(row, multiple_choice=True) for row in questions[first : first + _QUESTIONS_AT_ONCE]]
             contexts = [{s: self.context(row, STREAM_INPUTS[s]) for s in "vs" if s in self.streams} for row in rows]
@@ -194,7 +195,11 @@ class MMFTBertProcessor(VideoQAProcessor):
         own_marks = [mark | found[token] & IN_QUESTION for token, mark in zip(context, context_marks, strict=True)]
         read, asked = [context, [_PASSAGE] * len(context), own_marks], run(question + sep)
         if self.layout != "paper":
-            shared = [run(cls, _QUERY), read, run(stop), asked] if self.layout == "shared" else [asked, read, run(sep)]
+            shared = {
+                "shared": [run(cls, _QUERY), read, run(stop), asked],
+                "choice_first": [asked, read, run(sep)],
+                "choice_last": [read, run(sep + question)],
+            }[self.layout]
             parts = [shared, *([heading(choice), run(choice + sep, _QUERY)] for choice in choices)]
         elif self.use_time_spans:  # eq. 1, 3 and 5
             parts = [[heading(choice), read, run(stop), asked, run(choice, _QUERY)] for choice in choices]

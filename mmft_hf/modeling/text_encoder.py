@@ -8,9 +8,11 @@ from transformers import AutoConfig, AutoModel, PretrainedConfig
 from transformers.activations import get_activation
 from transformers.modeling_layers import GradientCheckpointingLayer
 
+from .formats import Layout
 from .layers import dropout, use_quick_linears
 from .packing import Groups, Packing, pack, runs_of
 from .precision import compute_dtype
+from .relative import RelativePacking, is_deberta_v3
 
 _CACHED_TOKENS = 1024  # a CPU is quickest on as many as its cache holds through all the layers
 
@@ -31,6 +33,7 @@ class Anatomy(NamedTuple):
     attention_dropout: str = "attention_probs_dropout_prob"
     hidden_dropout: str = "hidden_dropout_prob"
     positions_follow_padding: bool = False
+    relative_positions: bool = False
 
 
 _ROBERTA = Anatomy(positions_follow_padding=True)
@@ -48,6 +51,12 @@ _DISTILBERT = Anatomy(
     attention_dropout="attention_dropout",
     hidden_dropout="dropout",
 )
+_DEBERTA = Anatomy(
+    query="attention.self.query_proj",
+    key="attention.self.key_proj",
+    value="attention.self.value_proj",
+    relative_positions=True,
+)
 BERT_FAMILY = {
     "bert": Anatomy(),
     "electra": Anatomy(),
@@ -55,7 +64,14 @@ BERT_FAMILY = {
     "xlm-roberta": _ROBERTA,
     "camembert": _ROBERTA,
     "distilbert": _DISTILBERT,
+    "deberta-v2": _DEBERTA,
 }
+
+
+def anatomy_of(config: PretrainedConfig) -> Anatomy | None:
+    """None for an encoder that cannot run packed."""
+    anatomy = BERT_FAMILY.get(config.model_type)
+    return None if anatomy is _DEBERTA and not is_deberta_v3(config) else anatomy
 
 
 def load_encoder_config(name: str, layer: int = -1) -> PretrainedConfig:
@@ -96,8 +112,12 @@ class PackedLayer(GradientCheckpointingLayer):
         if cls_only:
             states = states.index_select(0, packing.cls_tokens)
         query = part(names.query)(states).unflatten(1, (self.heads, -1))
-        attended = packing.attend(query, key, value, self.attention_dropout * self.training).flatten(1)
-        states = self._add(part(names.attention_output)(attended), states, part(names.attention_norm))
+        dropouts = [self.attention_dropout * self.training, self.hidden_dropout * self.training]
+        if isinstance(packing, RelativePacking):
+            attended = packing.attend_by_distance(query, key, value, [part(names.query), part(names.key)], dropouts)
+        else:
+            attended = packing.attend(query, key, value, dropouts[0])
+        states = self._add(part(names.attention_output)(attended.flatten(1)), states, part(names.attention_norm))
         expanded = self.activation(part(names.expand)(states, self.gelu))
         return self._add(part(names.contract)(expanded), states, part(names.output_norm))
 
@@ -108,13 +128,13 @@ class PackedLayer(GradientCheckpointingLayer):
 class TextEncoder(nn.Module):
     """BERT's family runs packed, with [CLS] alone in the last layer. Any other encoder runs padded, as it is."""
 
-    def __init__(self, config: PretrainedConfig, segments_first: bool = False):
+    def __init__(self, config: PretrainedConfig, layout: Layout = "shared"):
         super().__init__()
-        self.segments_first = segments_first
+        self.layout = layout
         self.model = AutoModel.from_config(config)
         self.model.pooler = None
         use_quick_linears(self.model)
-        self.anatomy = BERT_FAMILY.get(config.model_type)
+        self.anatomy = anatomy_of(config)
         self.packed_layer = PackedLayer(config, self.anatomy) if self.anatomy else None
 
     @property
@@ -147,9 +167,12 @@ class TextEncoder(nn.Module):
     def _packed(self, inputs: dict[str, Tensor], groups: Groups) -> Tensor:
         assert self.anatomy and self.packed_layer
         words, embeddings = inputs["inputs_embeds"], self.model.embeddings
-        packing = pack(groups, words.device, self.segments_first)
+        tokens = groups, words.device, self.layout
+        packing = RelativePacking(*tokens, self.model.encoder) if self.anatomy.relative_positions else pack(*tokens)
         first_position = self.model.config.pad_token_id + 1 if self.anatomy.positions_follow_padding else 0
-        states = words + embeddings.position_embeddings(packing.positions + first_position)
+        states = words
+        if places := embeddings.position_embeddings:
+            states = states + places(packing.positions + first_position)
         if types := getattr(embeddings, "token_type_embeddings", None):
             states = states + (types(inputs["token_type_ids"]) if "token_type_ids" in inputs else types.weight[0])
         states = embeddings.LayerNorm(states).to(compute_dtype(words))

@@ -25,7 +25,7 @@ from mmft_hf.modeling.gnnm_features import Standardizer
 from mmft_hf.modeling.overlap import commonest_words
 from mmft_hf.modeling.processing import VideoQAProcessor
 from mmft_hf.modeling.processing_mmft_bert import STREAM_INPUTS
-from mmft_hf.modeling.text_encoder import BERT_FAMILY, TextEncoder, load_encoder_config
+from mmft_hf.modeling.text_encoder import TextEncoder, anatomy_of, load_encoder_config
 from mmft_hf.training.recipe import MODELS, Recipe
 from mmft_hf.training.settings import Sources
 from mmft_hf.training.words import read_word_vectors, word_tokenizer
@@ -123,8 +123,8 @@ class Builder:
         logger.info("Streams: %s.", ", ".join(f"{name} ({STREAM_INPUTS.get(name, 'question')})" for name in streams))
         fits = self._fits_overlap(settings.get("word_overlap", False))
         derived: dict[str, Any] = {"streams": streams}
-        packs = settings["encoder_config"].model_type in BERT_FAMILY
-        if settings.get("layout") == "choice_first" and not packs and "layout" not in self.recipe.overridden:
+        for_pairs = settings.get("layout") in ("choice_first", "choice_last") and "layout" not in self.recipe.overridden
+        if for_pairs and not anatomy_of(settings["encoder_config"]):
             derived["layout"] = "paper"  # a shipped recipe's layout gives way to the user's encoder
         return derived | ({"common_words": commonest_words(_texts(train))} if fits else {})
 
@@ -159,7 +159,7 @@ class Builder:
         config.id2label = dict(enumerate(answers)) if config.task == "open_ended" else {0: "score"}
         config.label2id = {answer: index for index, answer in config.id2label.items()}
         if config.task == "count":
-            values = np.clip([float(answer) for answer in counts.elements()], *(config.count_range or (0, None)))
+            values = np.clip([float(answer) for answer in counts.elements()], *config.count_bounds)
             config.count_mean, config.count_std = float(values.mean()), float(values.std()) or 1.0
         if config.model_type == MMFTBertConfig.model_type:  # saving records only the one Auto class
             config.auto_map = {"AutoModelForMultipleChoice": "modeling_mmft_bert.MMFTBertForMultipleChoice"}

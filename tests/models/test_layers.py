@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.nn.utils.rnn import pack_sequence
 
-from mmft_hf.modeling.layers import LSTM, Linear, dot_products, dropout, linear
+from mmft_hf.modeling.layers import LSTM, Linear, attention, dot_products, dropout, linear, tiled_attention
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():
@@ -16,15 +16,26 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
     assert dropped.mean().item() == pytest.approx(1, abs=0.003)
 
 
-def assert_same_values_and_gradients(found, expected, inputs):
+def assert_same_values_and_gradients(found, expected, inputs, atol=1e-3):
     direction = torch.randn_like(found)
     for_each = [(it, *torch.autograd.grad(it, inputs, direction)) for it in (found, expected)]
-    torch.testing.assert_close(*for_each, atol=1e-3, rtol=1e-4)
+    torch.testing.assert_close(*for_each, atol=atol, rtol=1e-4)
 
 
 def test_dot_products():
     left, right = torch.randn(2, 3, 4, 5, requires_grad=True), torch.randn(2, 3, 6, 5, requires_grad=True)
     assert_same_values_and_gradients(dot_products(left, right), left @ right.mT, (left, right))
+    assert torch.autograd.grad(dot_products(left, right).sum(), right)[0].is_contiguous()
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize(("queries", "keys"), [(1, 1), (5, 70), (32, 64), (33, 33)])
+def test_rounding_lengths_up_changes_no_attention(queries, keys, dtype):
+    torch.manual_seed(0)
+    inputs = [torch.randn(length, 2, 8, requires_grad=True) for length in (queries, keys, keys)]
+    mask = torch.full((queries, keys), -torch.inf).triu(3)
+    found = tiled_attention(*(it.to(dtype) for it in inputs), mask, 0.0).float()
+    assert_same_values_and_gradients(found, attention(*inputs, mask), inputs, atol=0.04)
 
 
 def test_large_products_with_any_strides():
@@ -53,7 +64,8 @@ def test_serving_keeps_the_weights_whole_and_ends_with_training(dtype):
         layer.serve(dtype)
         torch.testing.assert_close(layer(states), expected)
         assert layer.weight.dtype == torch.float32 and list(layer.state_dict()) == ["weight", "bias"]
-        torch.testing.assert_close(layer(states, gelu=True), torch.nn.functional.gelu(expected), atol=0.01, rtol=0.01)
+        close = 0.01 if dtype == torch.bfloat16 else 1e-5
+        torch.testing.assert_close(layer(states, gelu=True), torch.nn.functional.gelu(expected), atol=close, rtol=close)
         torch.testing.assert_close(copy.deepcopy(layer)(states), expected)
         layer.load_state_dict({"weight": torch.zeros(24, 40), "bias": torch.zeros(24)})
         assert not layer(states).any()

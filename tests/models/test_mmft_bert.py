@@ -3,7 +3,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tiny import THINGS, encoder_config, make_tokenizer
+from tiny import DEBERTA_V3, THINGS, encoder_config, make_tokenizer
 from transformers import AutoModel, AutoModelForMultipleChoice, AutoProcessor
 
 from mmft_hf import MMFTBertConfig, MMFTBertForMultipleChoice, MMFTBertProcessor
@@ -25,6 +25,7 @@ VARIANTS = [
     {"fusion_layers": 2, "fusion_skip": True},
     {"single_bert": True},
     {"share_encoder": True, "word_marks": True, "word_overlap": True, "layout": "choice_first"},
+    {"model_type": "deberta-v2", "encoder": DEBERTA_V3, "word_marks": True, "layout": "choice_last"},
     {"streams": ["q", "v", "s", "img"], "appearance_size": 6},
 ]
 
@@ -51,7 +52,7 @@ def test_a_variant_trains_every_weight_and_reloads_to_the_same_logits(options, t
     output = model(**processor(**BATCH), labels=torch.tensor([2, 0]))
     output.loss.backward()
     assert output.logits.shape == (2, 5)
-    assert list(output.stream_logits) == model.config.sources + ["w"] * model.config.word_overlap
+    assert list(output.stream_logits) == model.config.scorers
     assert not [name for name, parameter in model.named_parameters() if parameter.grad is None]
 
     model.save_pretrained(tmp_path)
@@ -62,7 +63,14 @@ def test_a_variant_trains_every_weight_and_reloads_to_the_same_logits(options, t
 
 
 @pytest.mark.parametrize(
-    "options", [{"word_marks": True}, {"layout": "paper"}, {"layout": "choice_first", "word_overlap": True}], ids=str
+    "options",
+    [
+        {"word_marks": True},
+        {"layout": "paper"},
+        {"layout": "choice_first", "word_overlap": True},
+        {"layout": "choice_last"},
+    ],
+    ids=str,
 )
 @settings(max_examples=10, deadline=None, derandomize=True)
 @given(order=st.permutations(range(5)))

@@ -21,6 +21,7 @@ def read(processor_settings, question="what?", choices=("egg", "a hat"), **input
     ("options", "expected"),
     [
         ({}, "[CLS] cat . what ? [SEP] [CLS] egg [SEP] [CLS] a hat [SEP]"),
+        ({"layout": "choice_last"}, "cat [SEP] what ? [CLS] egg [SEP] [CLS] a hat [SEP]"),
         ({"layout": "choice_first"}, "what ? [SEP] cat [SEP] [CLS] egg [SEP] [CLS] a hat [SEP]"),
         ({"layout": "paper"}, "[CLS] cat . what ? [SEP] egg [CLS] cat . what ? [SEP] a hat"),
         ({"layout": "paper", "streams": ["q"]}, "[CLS] what ? [SEP] egg [CLS] what ? [SEP] a hat"),

@@ -16,7 +16,7 @@ TEXTS = st.lists(st.sampled_from([*THINGS, "?", "猫"]), max_size=4).map(" ".joi
 def test_a_choice_is_credited_for_its_own_rare_words_where_they_occur():
     lines = ["Who rang?", "The PLUMBER's van.", *["..."] * 8, "the baker"]
     pieces = [Piece(text, in_span=text == "the baker") for text in lines]
-    rarity = rarities(commonest_words([f"the {thing}" for thing in THINGS]))
+    rarity = rarities(tuple(commonest_words([f"the {thing}" for thing in THINGS])))
     assert rarity == {"the": 0}
     measures = measure_overlap("Who rang?", ["plumbers", "a baker", "the vet", "who rang"], [pieces], rarity)
     found = measures[:, [ANYWHERE, IN_SPAN, NEAR_QUESTION]] > 0

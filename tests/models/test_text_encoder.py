@@ -4,7 +4,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tiny import encoder_config, make_encoder
+from tiny import DEBERTA_V3, encoder_config, make_encoder
 from transformers import AutoModel
 
 from mmft_hf.modeling import text_encoder
@@ -34,7 +34,10 @@ def stock_states(model, ids, types, groups):
         mask[row, :, :, : len(tokens)] = True
         mask[row, :, :context, context:] = False
     with_types = {"token_type_ids": types[index]} if hasattr(model.config, "type_vocab_size") else {}
-    states = model(ids[index], attention_mask=mask, **with_types).last_hidden_state
+    if model.config.model_type == "deberta-v2":  # its embeddings take no mask of pairs
+        states = model.encoder(model.embeddings(ids[index]), mask).last_hidden_state
+    else:
+        states = model(ids[index], attention_mask=mask, **with_types).last_hidden_state
     return states[range(len(rows)), [context for context, _ in rows]]
 
 
@@ -43,7 +46,8 @@ def stock_states(model, ids, types, groups):
 @pytest.mark.parametrize("model_type", text_encoder.BERT_FAMILY)
 def test_states_and_gradients_equal_the_stock_model(model_type, groups, device):
     torch.manual_seed(0)
-    config = encoder_config(model_type, num_hidden_layers=3, initializer_range=0.2)
+    form = DEBERTA_V3 if model_type == "deberta-v2" else {}
+    config = encoder_config(model_type, num_hidden_layers=3, initializer_range=0.2, **form)
     ours, stock = TextEncoder(config).eval().to(device), AutoModel.from_config(config).eval().to(device)
     stock.load_state_dict(ours.model.state_dict(), strict=False)
     ids = torch.randint(5, 20, (sum(map(sum, groups)),), device=device)
@@ -58,12 +62,33 @@ def test_states_and_gradients_equal_the_stock_model(model_type, groups, device):
         torch.testing.assert_close(parameter.grad, stock.get_parameter(name).grad, atol=1e-4, rtol=0, msg=name)
 
 
-def test_segments_can_take_the_first_positions():
-    assert BlockPacking([[2, 1, 3], [0, 2]], CPU, segments_first=True).positions.tolist() == [3, 4, 0, 0, 1, 2, 0, 1]
+@pytest.mark.parametrize(
+    ("layout", "positions"),
+    [
+        ("shared", [0, 1, 2, 2, 3, 4, 0, 1]),
+        ("choice_first", [3, 4, 0, 0, 1, 2, 0, 1]),
+        ("choice_last", [1, 2, 0, 0, 3, 4, 0, 1]),
+    ],
+)
+def test_each_layout_numbers_the_tokens(layout, positions):
+    assert BlockPacking([[2, 1, 3], [0, 2]], CPU, layout).positions.tolist() == positions
+
+
+def test_choice_last_is_an_ordinary_pair_whose_middle_sees_only_itself():
+    torch.manual_seed(0)
+    encoder = TextEncoder(encoder_config("deberta-v2", initializer_range=0.2, **DEBERTA_V3), "choice_last").eval()
+    context, first, second = torch.randint(5, 20, (48,)).split([40, 3, 5])
+    found = encoder(torch.cat([context, first, second]), [[40, 3, 5]])
+    for state, segment in zip(found, (first, second), strict=True):
+        ids = torch.cat([segment[:1], context, segment[1:]])
+        in_context = (ids * 0).index_fill(0, torch.arange(1, 41), 1).bool()
+        mask = ~in_context[:, None] | in_context
+        expected = encoder.model.encoder(encoder.model.embeddings(ids[None]), mask[None]).last_hidden_state[0, 0]
+        torch.testing.assert_close(state, expected, atol=1e-4, rtol=0)
 
 
 def test_inference_on_a_few_groups_at_a_time_changes_nothing():
-    encoder, groups = TextEncoder(encoder_config(), segments_first=True).eval(), SHARED * 12
+    encoder, groups = TextEncoder(encoder_config(), "choice_first").eval(), SHARED * 12
     ids = torch.randint(5, 20, (sum(map(sum, groups)),))
     expected = encoder(ids, groups, ids % 2)
     with torch.no_grad():

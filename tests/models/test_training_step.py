@@ -28,7 +28,8 @@ def assert_a_step_waits_for_nothing(model, inputs, labels):
 
 @pytest.mark.parametrize("options", test_mmft_bert.VARIANTS, ids=str)
 def test_mmft_bert(options):
-    model, processor = test_mmft_bert.build(encoder={"num_attention_heads": 3}, **options)  # kernels want widths of 8
+    encoder = options.get("encoder", {}) | {"num_attention_heads": 3}  # kernels want widths of 8
+    model, processor = test_mmft_bert.build(**options | {"encoder": encoder})
     assert_a_step_waits_for_nothing(model, processor(**test_mmft_bert.BATCH), [2, 0])
 
 

@@ -5,7 +5,7 @@ import zipfile
 import pytest
 import torch
 from safetensors.torch import load_file
-from tiny import make_encoder, make_frames_table, make_tokenizer, make_tvqa_table, run
+from tiny import DEBERTA_V3, make_encoder, make_frames_table, make_tokenizer, make_tvqa_table, run
 from transformers import AutoConfig, AutoModel, AutoProcessor
 
 from mmft_hf.files import read_json
@@ -83,9 +83,11 @@ def test_frozen_encoders_stay_as_they_were(mmft, tiny_encoder, tmp_path):
     assert torch.equal(weights[f"encoders.shared.model.{name}"], load_file(tiny_encoder / "model.safetensors")[name])
 
 
-@pytest.mark.parametrize("model", ["mmft", "gnnm"])
-def test_checkpointing_gradients_changes_no_weight(model, request, tmp_path):
-    arguments = [*request.getfixturevalue(model), "--bf16", "true", *["--share_modules"] * (model == "gnnm")]
+@pytest.mark.parametrize("model", ["mmft", "deberta", "gnnm"])
+def test_checkpointing_gradients_changes_no_weight(model, mmft, gnnm, tmp_path):
+    deberta = make_encoder(tmp_path / "encoder", model_type="deberta-v2", **DEBERTA_V3)
+    cases = {"mmft": mmft, "deberta": [*mmft, "--encoder", deberta], "gnnm": [*gnnm, "--share_modules"]}
+    arguments = [*cases[model], "--bf16", "true"]
     expected = train(arguments, tmp_path / "plain")
     torch.testing.assert_close(train(arguments, tmp_path / "recomputed", "--gradient_checkpointing"), expected)
 
