@@ -131,8 +131,11 @@ class GenericModule(GradientCheckpointingLayer):
             queries = linear(entered, linear(from_keys, self.query.weight.T))
         else:
             queries = linear(self.query(entered), from_keys)
-        keys = take(entered, index)
-        scores = take(dot_products(queries, entered), index) + dot_products(linear(context_query, from_keys), keys)
+        keys, context_query = take(entered, index), linear(context_query, from_keys)
+        if index is None:
+            scores = dot_products(queries + context_query, keys)
+        else:
+            scores = take(dot_products(queries, entered), index) + dot_products(context_query, keys)
         attention = (scores * self.scale).softmax(dim=-1)  # (..., queries, keys)
         # Sum over queries. Summed over keys, as eq. 11 prints it, every weight comes out equal.
         weights = attention.sum(dim=-2, keepdim=True).softmax(dim=-1)
