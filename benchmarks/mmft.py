@@ -4,7 +4,7 @@ import gc
 
 import numpy as np
 import torch
-from measure import DEFAULT, DEVICE, Result, apart, report, time_batches, training_step
+from measure import DEFAULT, DEVICE, Result, apart, best_in_turn, report, time_batches, training_step
 from mmft_peers import CHOICES, AsPublished, StockNineLayers
 from torch.nn import functional as F
 from transformers import AutoTokenizer, BertTokenizer
@@ -103,8 +103,10 @@ def peer(questions: list[dict], kind: type, dtype: torch.dtype, training: bool) 
 def inference(options) -> None:
     questions = make_questions(BATCH_SIZE * options.batches, options.tvqa)
     published = apart(peer, questions, AsPublished, torch.float32, False)
-    stock = apart(peer, questions, StockNineLayers, DEFAULT, False)
-    exact, default = (apart(ours, questions, "paper", dtype, False) for dtype in (torch.float32, DEFAULT))
+    exact = apart(ours, questions, "paper", torch.float32, False)
+    stock, default = best_in_turn(
+        (peer, questions, StockNineLayers, DEFAULT, False), (ours, questions, "paper", DEFAULT, False)
+    )
     for result, tolerance in ((exact, 1e-4), (default, 0.05), (stock, 0.05)):
         np.testing.assert_allclose(result.outputs, published.outputs, atol=tolerance, rtol=0)
     report("MMFT-BERT inference, paper's layout, float32", exact, "as published", published, torch.float32)

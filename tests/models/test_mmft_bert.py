@@ -7,6 +7,7 @@ from tiny import DEBERTA_V3, THINGS, encoder_config, make_tokenizer
 from transformers import AutoModel, AutoModelForMultipleChoice, AutoProcessor
 
 from mmft_hf import MMFTBertConfig, MMFTBertForMultipleChoice, MMFTBertProcessor
+from mmft_hf.inference import Predictor
 from mmft_hf.modeling.fusion import FusionLayer
 
 FRAMES = np.random.default_rng(0).normal(size=(2, 8, 4, 6)).astype(np.float16)
@@ -124,6 +125,8 @@ def test_a_model_loaded_in_bfloat16_runs():
 def test_impossible_settings_are_named():
     with pytest.raises(ValueError, match="cannot take shared context"):
         build("deberta-v2", layout="shared")
+    with pytest.raises(ValueError, match="In int8 a DeBERTa"):
+        Predictor.serve(*build("deberta-v2", DEBERTA_V3), "int8")
     with pytest.raises(ValueError, match="format version 99"):
         MMFTBertConfig(format_version=99)
     model, processor = build(classifier="concat")
