@@ -1,4 +1,4 @@
-# MMFT-BERT for one GPU: mmft-small with a large encoder that was trained on entailment, and room for more context.
+# MMFT-BERT for one GPU: mmft-small with a stronger encoder that was trained on entailment, and room for more context.
 base: mmft-small
 encoder: cross-encoder/nli-deberta-v3-base
 layout: choice_last
