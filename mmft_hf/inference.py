@@ -95,7 +95,7 @@ class Predictor:
         if precision == "int8" and model.device.type != "cpu":
             raise ValueError("int8 is for a CPU. Hide the GPU with CUDA_VISIBLE_DEVICES=, or use another precision.")
         if precision == "int8" and getattr(model.config.encoder_config, "model_type", "").startswith("deberta"):
-            raise ValueError("In int8 a DeBERTa encoder answers much worse, and no sooner. Use another precision.")
+            raise ValueError("In int8 a DeBERTa encoder answers much worse, and hardly sooner. Use another precision.")
         dtype = {"auto": default_dtype(model.device), "int8": torch.qint8}.get(precision) or getattr(torch, precision)
         for module in model.float().eval().modules():
             if isinstance(module, Linear):
