@@ -195,11 +195,13 @@ class MMFTBertProcessor(VideoQAProcessor):
         own_marks = [mark | found[token] & IN_QUESTION for token, mark in zip(context, context_marks, strict=True)]
         read, asked = [context, [_PASSAGE] * len(context), own_marks], run(question + sep)
         if self.layout != "paper":
-            shared = {
-                "shared": [run(cls, _QUERY), read, run(stop), asked],
-                "choice_first": [asked, read, run(sep)],
-                "choice_last": [read, run(sep + question)],
-            }[self.layout]
+            match self.layout:
+                case "shared":
+                    shared = [run(cls, _QUERY), read, run(stop), asked]
+                case "choice_first":
+                    shared = [asked, read, run(sep)]
+                case "choice_last":
+                    shared = [read, run(sep + question)]
             parts = [shared, *([heading(choice), run(choice + sep, _QUERY)] for choice in choices)]
         elif self.use_time_spans:  # eq. 1, 3 and 5
             parts = [[heading(choice), read, run(stop), asked, run(choice, _QUERY)] for choice in choices]

@@ -52,15 +52,20 @@ class RelativePacking(BlockPacking):
         ]
 
     def attend_by_distance(
-        self, query: Tensor, key: Tensor, value: Tensor, projections: list[nn.Module], dropouts: list[float]
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        projections: list[nn.Module],
+        attention_dropout: float,
+        distance_dropout: float,
     ) -> Tensor:
         """A score sums three products: the query with the key, and each with the other's kind made from the distance.
 
         Args:
             projections: the layers that made `query` and `key`.
-            dropouts: of the attention weights, and of the distance embeddings.
         """
-        table = dropout(self.encoder.get_rel_embedding().index_select(0, self._buckets), dropouts[1], training=True)
+        table = dropout(self.encoder.get_rel_embedding().index_select(0, self._buckets), distance_dropout, True)
         scale = (3 * key.shape[-1]) ** -0.5
         table_query, table_key = (scale * project(table).unflatten(1, key.shape[1:]) for project in projections)
         of_queries, of_keys = (  # (tokens, heads, distances)
@@ -70,7 +75,7 @@ class RelativePacking(BlockPacking):
         distances = self._distances[len(query) < len(key)]
         blocks = zip(self.queries_by_block(of_queries), self.keys_by_block(of_keys), distances, strict=True)
         added = [_pick(queries, pairs) + _pick(keys, pairs.T).mT for queries, keys, pairs in blocks]
-        return self.attend(query * 3**-0.5, key, value, dropouts[0], added)
+        return self.attend(query * 3**-0.5, key, value, attention_dropout, added)
 
 
 def _pick(scores: Tensor, pairs: Tensor) -> Tensor:

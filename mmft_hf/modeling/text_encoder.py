@@ -112,11 +112,12 @@ class PackedLayer(GradientCheckpointingLayer):
         if cls_only:
             states = states.index_select(0, packing.cls_tokens)
         query = part(names.query)(states).unflatten(1, (self.heads, -1))
-        dropouts = [self.attention_dropout * self.training, self.hidden_dropout * self.training]
+        attention_dropout = self.attention_dropout * self.training
         if isinstance(packing, RelativePacking):
-            attended = packing.attend_by_distance(query, key, value, [part(names.query), part(names.key)], dropouts)
+            projections, distance_dropout = [part(names.query), part(names.key)], self.hidden_dropout * self.training
+            attended = packing.attend_by_distance(query, key, value, projections, attention_dropout, distance_dropout)
         else:
-            attended = packing.attend(query, key, value, dropouts[0])
+            attended = packing.attend(query, key, value, attention_dropout)
         states = self._add(part(names.attention_output)(attended.flatten(1)), states, part(names.attention_norm))
         expanded = self.activation(part(names.expand)(states, self.gelu))
         return self._add(part(names.contract)(expanded), states, part(names.output_norm))
