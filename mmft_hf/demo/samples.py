@@ -90,7 +90,7 @@ def write_video(scene: Scene, path: Path) -> None:
     count = _SECONDS * _RATE
     with av.open(path, "w") as container:
         stream = container.add_stream("h264", _RATE, {"preset": "ultrafast"})
-        stream.width, stream.height = (side // 2 for side in _CANVAS)
+        stream.codec_context.width, stream.codec_context.height = (side // 2 for side in _CANVAS)
         for index in range(count):
             container.mux(stream.encode(av.VideoFrame.from_image(scene.frame(index / count))))
         container.mux(stream.encode())

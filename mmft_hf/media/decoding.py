@@ -32,7 +32,7 @@ def _opened(path: Path) -> Iterator[InputContainer]:
     if not path.is_file():
         raise UnreadableVideo("there is no such file")
     try:
-        with av.open(str(path.absolute()), metadata_errors="ignore") as container:
+        with av.open(str(path.absolute())) as container:
             yield container
     except av.FFmpegError as error:
         raise UnreadableVideo(f"it cannot be decoded ({error.strerror})") from error
@@ -50,7 +50,7 @@ def _video_stream(container: InputContainer) -> av.VideoStream:
     stream = streams[0]
     if stream.codec_context is None:
         raise UnreadableVideo("FFmpeg has no decoder for its video stream")
-    if stream.width * stream.height > MAX_PIXELS:
+    if stream.codec_context.width * stream.codec_context.height > MAX_PIXELS:
         raise UnreadableVideo(f"its frames have more than {MAX_PIXELS:,} pixels")
     return stream
 

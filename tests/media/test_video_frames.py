@@ -161,3 +161,15 @@ def test_frames_that_an_edit_list_hides_are_not_counted(tmp_path):
                 packet.pts, packet.dts, packet.stream = packet.pts - second, packet.dts - second, stream
                 container.mux(packet)
     assert shown(tmp_path / "cut.mp4", 20) == list(range(10, 30))
+
+
+def test_a_title_in_latin_1_does_no_harm(tmp_path):
+    path = tmp_path / "a.mkv"
+    with av.open(write_video(tmp_path / "plain.mkv", numbered(10))) as source, av.open(path, "w") as container:
+        stream = container.add_stream_from_template(source.streams[0])
+        container.metadata["title"] = stream.metadata["title"] = "Caf?"
+        for packet in filter(lambda packet: packet.size, source.demux()):
+            packet.stream = stream
+            container.mux(packet)
+    path.write_bytes(path.read_bytes().replace(b"Caf?", "Café".encode("latin-1")))
+    assert shown(path, 2) == [2, 7]
