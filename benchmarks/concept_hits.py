@@ -13,9 +13,9 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+from mmft_hf.media.inputs import gather_inputs
 
 from mmft_hf.datasets_scripts.table import Table
-from mmft_hf.media.inputs import gather_inputs
 from mmft_hf.modeling.feature_spec import FeatureSpec
 
 PEOPLE = {"man", "woman", "boy", "girl", "lady", "guy", "baby", "child", "kid", "someone", "people", "men", "women"}

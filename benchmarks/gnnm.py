@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import torch
 from measure import DEFAULT, DEVICE, Result, best_in_turn, report, time_batches, training_step
+from mmft_hf.families.words import word_tokenizer
 from torch.nn import functional as F
 
 from mmft_hf import FeatureSpec, GNNMConfig, GNNMForVideoQuestionAnswering, GNNMProcessor
 from mmft_hf.inference import Predictor
-from mmft_hf.processes import keep_freed_memory
+from mmft_hf.acceleration.process import keep_freed_memory
 from mmft_hf.training.optimization import build_optimizer
 from mmft_hf.training.settings import VideoQAArguments
-from mmft_hf.training.words import word_tokenizer
 
 BATCH_SIZE, ANSWERS, MSVD_QUESTIONS = 32, 1852, 30_933
 WORDS = [f"w{number}" for number in range(4000)]
@@ -47,7 +47,7 @@ def ours(videos: int, per_video: int, dtype: torch.dtype, reading: dict) -> Resu
     with tempfile.TemporaryDirectory() as folder:
         examples = processor.encode(make_questions(videos, per_video, folder, np.float16))
         if per_video > 1:
-            predictor = Predictor.serve(model, processor)
+            predictor = Predictor.owning(model, processor)
             return time_batches(lambda part: predictor.predict(part) and None, [examples[:64]], [examples], True)
         batches = [processor.collate(batch).to(DEVICE) for batch in in_batches(examples)]
     labels = torch.zeros(BATCH_SIZE, dtype=torch.long, device=DEVICE)

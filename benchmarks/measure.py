@@ -10,10 +10,9 @@ from functools import cache
 from pathlib import Path
 
 import torch
+from mmft_hf.acceleration.linear import linear
+from mmft_hf.acceleration.devices import default_device, default_dtype
 from torch.utils.flop_counter import FlopCounterMode
-
-from mmft_hf.modeling.layers import linear
-from mmft_hf.modeling.precision import default_device, default_dtype
 
 DEVICE = default_device()
 DEFAULT = default_dtype(DEVICE)

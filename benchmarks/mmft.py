@@ -13,7 +13,7 @@ from mmft_hf import MMFTBertConfig, MMFTBertForMultipleChoice, MMFTBertProcessor
 from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.inference import Predictor
 from mmft_hf.modeling.windows import TVQA_UNKNOWN_SPAN, tvqa_subtitles
-from mmft_hf.processes import keep_freed_memory
+from mmft_hf.acceleration.process import keep_freed_memory
 from mmft_hf.training.optimization import build_optimizer
 from mmft_hf.training.recipe import Recipe
 from mmft_hf.training.settings import VideoQAArguments
@@ -75,7 +75,7 @@ def ours(questions: list[dict], layout: str, dtype: torch.dtype, training: bool)
             model, optimizer, lambda batch: model(**batch.to(DEVICE), labels=labels(len(batch.num_choices))).loss, dtype
         )
     else:
-        predictor = Predictor.serve(model, processor, str(dtype).removeprefix("torch."))
+        predictor = Predictor.owning(model, processor, str(dtype).removeprefix("torch."))
 
         def step(batch) -> torch.Tensor:
             return predictor(batch).logits

@@ -1,52 +1,52 @@
 """Video question answering with MMFT-BERT and GNNM-VQA. Importing this registers their Auto classes and pipeline."""
 
+import importlib
+import sys
+from pathlib import Path
 from typing import Any
 
-from transformers import AutoConfig, AutoModel, AutoModelForMultipleChoice, AutoProcessor
-from transformers.pipelines import PIPELINE_REGISTRY
-
-from mmft_hf.inference import TASK
-from mmft_hf.modeling.configuration_gnnm import GNNMConfig
-from mmft_hf.modeling.configuration_mmft_bert import MMFTBertConfig
-from mmft_hf.modeling.feature_spec import FeatureSpec
-from mmft_hf.modeling.generic_module import GenericModule
-from mmft_hf.modeling.modeling_gnnm import GNNMForVideoQuestionAnswering
-from mmft_hf.modeling.modeling_mmft_bert import MMFTBertForMultipleChoice
-from mmft_hf.modeling.processing_gnnm import GNNMProcessor
-from mmft_hf.modeling.processing_mmft_bert import MMFTBertProcessor
-from mmft_hf.pipeline import VideoQuestionAnsweringPipeline
-
-__all__ = [
-    "FeatureSpec",
-    "GNNMConfig",
-    "GNNMForVideoQuestionAnswering",
-    "GNNMProcessor",
-    "GenericModule",
-    "MMFTBertConfig",
-    "MMFTBertForMultipleChoice",
-    "MMFTBertProcessor",
-    "VideoQuestionAnsweringPipeline",
-    "extract",
-]
-
-for _config, _model, _processor in (
-    (MMFTBertConfig, MMFTBertForMultipleChoice, MMFTBertProcessor),
-    (GNNMConfig, GNNMForVideoQuestionAnswering, GNNMProcessor),
-):
-    AutoConfig.register(_config.model_type, _config)
-    AutoModel.register(_config, _model)
-    AutoProcessor.register(_config, _processor)
-    # Saving then copies the code beside the weights, for those who load it without this package.
-    _config.register_for_auto_class()
-    _model.register_for_auto_class("AutoModel")
-    _processor.register_for_auto_class()
-AutoModelForMultipleChoice.register(MMFTBertConfig, MMFTBertForMultipleChoice)
-PIPELINE_REGISTRY.register_pipeline(TASK, VideoQuestionAnsweringPipeline, pt_model=AutoModel)
+_HOMES = {
+    "api": ["load", "prepare", "train", "evaluate", "load_dataset", "from_recipe"],
+    "media.reader": ["extract"],
+    "hub": ["push"],
+    "serving.pipeline": ["VideoQuestionAnsweringPipeline"],
+    "datasets_scripts.table": ["Table"],
+    "evaluation.report": ["Report"],
+    "data.collator": ["VideoQACollator"],
+    "training.trainer": ["VideoQATrainer"],
+    "training.settings": ["VideoQAArguments"],
+    "modeling.modeling_mmft_bert": ["MMFTBertForMultipleChoice"],
+    "modeling.configuration_mmft_bert": ["MMFTBertConfig"],
+    "modeling.processing_mmft_bert": ["MMFTBertProcessor"],
+    "modeling.modeling_gnnm": ["GNNMForVideoQuestionAnswering"],
+    "modeling.configuration_gnnm": ["GNNMConfig"],
+    "modeling.processing_gnnm": ["GNNMProcessor"],
+    "modeling.generic_module": ["GenericModule"],
+    "modeling.feature_spec": ["FeatureSpec"],
+    "modeling.base": ["VideoQAConfig", "VideoQAModel", "VideoQAOutput"],
+    "modeling.processing": ["VideoQAProcessor", "Example"],
+    "families.base": ["ModelFamily", "Evidence", "register_family"],
+    "media.kinds": ["InputKind", "register_input"],
+}
+__all__ = [name for names in _HOMES.values() for name in names]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "extract":  # on first use, so that the models import quickly and without PyAV
-        from mmft_hf.media.reader import extract
-
-        return extract
+    """Each name is imported on first use, so that the models load quickly, and without PyAV or the Trainer."""
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"mmft_hf.{module}"), name)
     raise AttributeError(f"module 'mmft_hf' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def _is_the_command() -> bool:
+    """It imports what it needs itself, where it can answer `--help` and Ctrl-C at once."""
+    return Path(sys.argv[0]).stem == "mmft-hf" or (sys.argv[0] == "-m" and sys.orig_argv[1:3] == ["-m", "mmft_hf"])
+
+
+if not _is_the_command():
+    importlib.import_module("mmft_hf.serving.pipeline")

@@ -2,15 +2,12 @@
 
 import argparse
 import atexit
+import errno
 import importlib
 import logging
 import os
 import sys
 from collections.abc import Sequence
-
-from transformers.utils.logging import set_tqdm_hook
-
-from mmft_hf.processes import leave_processes, use_all_cores
 
 COMMANDS = {
     "demo": "make sample videos, train both models and answer a question",
@@ -24,24 +21,15 @@ COMMANDS = {
     "app": "ask about videos in a browser",
 }
 
-
-def _with_dashes(argument: str) -> str:
-    """Spell `--output_dir=x_y` as `--output-dir=x_y`, so that options take either."""
-    name, equals, value = argument.partition("=")
-    return name.replace("_", "-") + equals + value if name.startswith("--") else argument
-
-
-def _show_progress_messages() -> None:
-    logger = logging.getLogger("mmft_hf")
-    logger.handlers = [logging.StreamHandler()]
-    logger.propagate = False
-    logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
-    # Weights load and save in a moment, and a bar for each would bury ours. Downloads keep theirs.
-    set_tqdm_hook(lambda make_bar, args, kwargs: make_bar(*args, **kwargs | {"disable": True}))
+_REPEAT = "repeat the command; what was finished is kept."
+_FULL = f"The disk is full. Free some space, and {_REPEAT}"
+_NOT_ALLOWED = "Change the permissions, or name a folder that you can write to."
+_ADVICE = {errno.ENOSPC: _FULL, errno.EDQUOT: _FULL, errno.EROFS: _NOT_ALLOWED, errno.EACCES: _NOT_ALLOWED}
+_TORCH_WRITE_FAILURES = ("unexpected pos", "file write failed")  # all that `torch.save` says of a full disk
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    """Run one command. A `ValueError` or `OSError` is the user's to mend, and ends in its message alone."""
+    """Run one command. What is the user's to mend ends in one message, and anything else in a traceback."""
     arguments = [_with_dashes(argument) for argument in (sys.argv[1:] if argv is None else argv)]
     overview = argparse.ArgumentParser(
         prog="mmft-hf",
@@ -51,22 +39,66 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
     overview.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="add --help for its options")
     name = overview.parse_args(arguments[:1] or ["--help"]).command
+    try:
+        _run(name, arguments[1:])
+    except (Exception, KeyboardInterrupt) as error:
+        if os.environ.get("MMFT_HF_TRACEBACK"):
+            raise
+        if any(isinstance(cause, KeyboardInterrupt) for cause in _causes(error)):
+            print(f"\nmmft-hf {name}: Interrupted. To go on, {_REPEAT}", file=sys.stderr)
+            sys.exit(130)
+        if message := _message(error):
+            sys.exit(f"mmft-hf {name}: {message}")
+        raise
 
+
+def _run(name: str, arguments: Sequence[str]) -> None:
     command = importlib.import_module(f"mmft_hf.commands.{name}")
     parser = argparse.ArgumentParser(prog=f"mmft-hf {name}", description=COMMANDS[name], allow_abbrev=False)
+    parser.set_defaults(run_command=main)  # for the demo
     command.add_arguments(parser)
-    args, rest = parser.parse_known_args(arguments[1:])
+    args, rest = parser.parse_known_args(arguments)
     if "overrides" in args:
         args.overrides = rest
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
 
+    from mmft_hf.acceleration.process import use_all_cores  # torch loads here, where Ctrl-C is answered
+    from mmft_hf.processes import leave_processes
+
     _show_progress_messages()
     use_all_cores()
-    try:
-        command.run(args)
-    except (ValueError, OSError) as error:
-        if os.environ.get("MMFT_HF_TRACEBACK"):
-            raise
-        sys.exit(f"mmft-hf {name}: {error}")
+    command.run(args)
     atexit.register(leave_processes)  # only after success: a process that failed must not wait for the others
+
+
+def _with_dashes(argument: str) -> str:
+    """Spell `--output_dir=x_y` as `--output-dir=x_y`, so that options take either."""
+    name, equals, value = argument.partition("=")
+    return name.replace("_", "-") + equals + value if name.startswith("--") else argument
+
+
+def _show_progress_messages() -> None:
+    from transformers.utils.logging import set_tqdm_hook
+
+    logger = logging.getLogger("mmft_hf")
+    logger.handlers = [logging.StreamHandler()]
+    logger.propagate = False
+    logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    # Weights load and save in a moment, and a bar for each would bury ours. Downloads keep theirs.
+    set_tqdm_hook(lambda make_bar, args, kwargs: make_bar(*args, **kwargs | {"disable": True}))
+
+
+def _causes(error: BaseException | None) -> list[BaseException]:
+    return [error, *_causes(error.__context__)] if error else []
+
+
+def _message(error: BaseException) -> str | None:
+    """safetensors and tokenizers put the system's error into the text of their own."""
+    code = error.errno if isinstance(error, OSError) else None
+    code = code or next((code for code in _ADVICE if f"(os error {code})" in str(error)), None)
+    if isinstance(error, RuntimeError) and any(words in str(error) for words in _TORCH_WRITE_FAILURES):
+        code = errno.ENOSPC
+    if code in _ADVICE:
+        return f"{getattr(error, 'filename', None) or 'Writing failed'}: {os.strerror(code)}. {_ADVICE[code]}"
+    return str(error) if isinstance(error, ValueError | OSError) else None

@@ -13,17 +13,23 @@ from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperation
 
 from mmft_hf.datasets_scripts.table import CARD_FILE, INFO_FILE, Table, split_files
 from mmft_hf.files import read_json
-from mmft_hf.run_files import METRICS_FILE, RECIPE_FILE
+from mmft_hf.run_folder import (
+    CONFIG_FILE,
+    METRICS_FILE,
+    PROCESSOR_FILE,
+    RECIPE_FILE,
+    SEEN_FILE,
+    VOCABULARY,
+    WEIGHTS,
+    has_run,
+    model_files,
+)
 from mmft_hf.training.card import render_card
-from mmft_hf.training.checkpoints import Checkpoints
-from mmft_hf.training.local_paths import PROCESSOR_FILE, local_models, without_paths
+from mmft_hf.training.local_paths import local_models, without_paths
 
 logger = logging.getLogger(__name__)
 
-_CODE = [file.name for file in (Path(__file__).parent / "modeling").glob("[!_]*.py")]
-_WEIGHTS = ("model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json")
-_VOCABULARY = ("tokenizer.json", "vocab.txt", "vocab.json", "merges.txt", "spm.model", "sentencepiece.bpe.model")
-_SETTINGS = ("config.json", PROCESSOR_FILE, "tokenizer_config.json", METRICS_FILE)  # these may hold paths
+_SETTINGS = (CONFIG_FILE, PROCESSOR_FILE, "tokenizer_config.json", METRICS_FILE)  # these may hold paths
 
 Files = dict[str, Path | bytes]
 
@@ -31,12 +37,19 @@ Files = dict[str, Path | bytes]
 def push(
     folder: str | Path, repo_id: str, *, public: bool = False, have_permission: bool = False, license: str | None = None
 ) -> str:
-    """Send a run or a table to the repository `repo_id`, and return its address. `folder` is only read.
+    """Send a run or a table to the repository `repo_id`. `folder` is only read.
+
+    ```python
+    mmft_hf.push("runs/mine", "me/my-model")
+    ```
 
     Args:
         public: make a new repository public, or agree to fill one that is.
         have_permission: confirm that a benchmark may be passed on, although its terms forbid it.
         license: the Hub's name of a model's licence, in place of the card's default.
+
+    Returns:
+        The repository's address.
     """
     folder = Path(folder)
     if is_table := (folder / INFO_FILE).is_file():
@@ -66,7 +79,11 @@ def _sent_earlier(repo_id: str, repo_type: str) -> set[str]:
     """The repository's weights and vocabulary, or the splits of its table."""
     there = set(HfApi().list_repo_files(repo_id, repo_type=repo_type))
     if repo_type == "model":
-        return {name for name in there if "/" not in name and any(fnmatch(name, it) for it in _WEIGHTS + _VOCABULARY)}
+        return {
+            name
+            for name in there
+            if "/" not in name and any(fnmatch(name, it) for it in (*WEIGHTS, *VOCABULARY, SEEN_FILE))
+        }
     if INFO_FILE not in there:
         return set()
     return there & {*split_files(read_json(Path(HfApi().hf_hub_download(repo_id, INFO_FILE, repo_type=repo_type))))}
@@ -108,11 +125,11 @@ def _table_files(folder: Path, have_permission: bool) -> Files:
 
 def _run_files(run: Path) -> Files:
     """All of a model's repository but its card."""
-    if not Checkpoints(run).finished:
+    if not has_run(run):
         raise ValueError(f"{run} is neither a finished run nor a table that `mmft-hf prepare` wrote.")
     if not any(run.glob("model*.safetensors")):
         raise ValueError(f"{run} has lost its weights, model.safetensors.")
-    files: Files = {file.name: file for pattern in (*_WEIGHTS, *_VOCABULARY, *_CODE) for file in run.glob(pattern)}
+    files: Files = {file.name: file for file in (*model_files(run), *run.glob(SEEN_FILE))}
     if local := local_models(run):
         logger.warning("Others need your own %s to read videos with this model.", " and ".join(sorted(local)))
     for name in _SETTINGS:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
@@ -10,23 +11,26 @@ import numpy as np
 import torch
 import torch.distributed as dist
 from tqdm.auto import tqdm
-from transformers import AutoConfig, AutoModel, AutoProcessor
 
-from mmft_hf.modeling.base import VideoQAConfig, VideoQAModel
-from mmft_hf.modeling.layers import Linear
-from mmft_hf.modeling.precision import default_device, default_dtype
+from mmft_hf.acceleration import FOR_INFERENCE, replace_modules
+from mmft_hf.acceleration.devices import default_device, default_dtype
+from mmft_hf.families import FAMILIES
+from mmft_hf.media.pretrained import ModelSource
+from mmft_hf.modeling.base import VideoQAModel
 from mmft_hf.modeling.processing import Example, VideoQAProcessor
-from mmft_hf.run_files import UNFINISHED_FILE
+from mmft_hf.modeling.tensors import to_device
+from mmft_hf.run_folder import CONFIG_FILE, UNFINISHED_FILE, has_run
+from mmft_hf.tasks import task_of
 
 logger = logging.getLogger(__name__)
 
 TASK = "video-question-answering"
 
-Precision = Literal["auto", "float32", "bfloat16", "float16", "int8"]
+Precision = Literal["auto", "float32", "bfloat16", "float16"]
 PRECISIONS = get_args(Precision)
 
 # A batch's size, in tokens and frames. A CPU does best on what fits its caches, and a GPU on much more.
-_BATCH_COST = {"cpu": 2048, "cuda": 32768}
+_BATCH_COST = {"cpu": 2048, "other": 32768}
 
 
 @dataclass(slots=True)
@@ -35,9 +39,8 @@ class Prediction:
 
     Attributes:
         logits: a score for each choice, or for each answer in `id2label`; or the unrounded count, of shape (1,).
-        stream_logits: MMFT-BERT's logits by stream.
-        evidence: on request. MMFT-BERT's last "fusion_attention", (choices, 1 + sources, 1 + sources), or GNNM's
-            "clip_weights" (choices or 1, clips) and "frame_weights" (choices or 1, clips, frames).
+        stream_logits: the same by stream.
+        evidence: on request, its rows of the model's further outputs. Of one with an entry for each layer, the last.
     """
 
     logits: np.ndarray
@@ -47,18 +50,20 @@ class Prediction:
 
 def load_run(run: str | Path) -> tuple[VideoQAModel, VideoQAProcessor]:
     """The model and processor in a folder or on the Hub, run by this package's code and never by theirs."""
-    if Path(run).exists() and not (Path(run) / "config.json").is_file():
+    folder, source = Path(run), ModelSource(str(run))
+    if folder.exists() and not (has_run(folder) or (folder / CONFIG_FILE).is_file()):
         raise ValueError(f"{run} holds no finished run. If its training was interrupted, repeat that command.")
-    if Path(run, UNFINISHED_FILE).exists():
+    if (folder / UNFINISHED_FILE).exists():
         logger.warning("The last training into %s has not finished. This is the model from before it.", run)
     try:
-        config = AutoConfig.from_pretrained(run, trust_remote_code=False)
+        settings = source.settings()
     except OSError as error:
         raise ValueError(f"{run} is neither a run's folder nor a model that you can reach on the Hub.") from error
-    if not isinstance(config, VideoQAConfig):
-        raise ValueError(f"{run} is a {config.model_type} model, not MMFT-BERT or GNNM-VQA.")
-    model = AutoModel.from_pretrained(run, config=config, trust_remote_code=False)
-    return model, AutoProcessor.from_pretrained(run, trust_remote_code=False)
+    if not (family := FAMILIES.get(model_type := settings.get("model_type", "?"))):
+        raise ValueError(f"{run} is a {model_type} model, not {' or '.join(it.name for it in FAMILIES.values())}.")
+    return source.part(family.model_class, config=family.config_class.from_dict(settings)), source.part(
+        family.processor_class
+    )
 
 
 def batch_costs(examples: Sequence[Example]) -> np.ndarray:
@@ -66,9 +71,10 @@ def batch_costs(examples: Sequence[Example]) -> np.ndarray:
     costs, last_video = [], None
     for example in examples:
         cost = sum(array.shape[-1] for array in example.tokens)
-        if (appearance := example.features.get("appearance")) is not None:
-            frames = int(np.prod(np.shape(appearance)[:-1]))
-            cost += frames * (example.video_key != last_video) + frames * (1 + 4 * example.num_choices) // 8
+        frames = max((int(np.prod(np.shape(array)[:-1])) for array in example.features.values()), default=0)
+        cost += frames * (1 + 4 * example.num_choices) // 8
+        if example.video_key != last_video:
+            cost += frames
         costs.append(cost)
         last_video = example.video_key
     return np.array(costs)
@@ -76,44 +82,39 @@ def batch_costs(examples: Sequence[Example]) -> np.ndarray:
 
 def on_device(batch: Mapping[str, Any], device: torch.device) -> dict[str, Any]:
     """Without waiting for a GPU, and without walking the lists of lengths."""
-    return {name: it.to(device, non_blocking=True) if torch.is_tensor(it) else it for name, it in batch.items()}
+    return {name: to_device(it, device) if torch.is_tensor(it) else it for name, it in batch.items()}
 
 
 class Predictor:
     """A model and its processor, on a device and in a precision."""
 
-    def __init__(self, model: VideoQAModel, processor: VideoQAProcessor, dtype: torch.dtype):
+    def __init__(self, model: VideoQAModel, processor: VideoQAProcessor, dtype: torch.dtype, **model_arguments: Any):
         """Use `model` as it is, with products taken in `dtype`."""
-        self.model, self.processor, self.dtype = model, processor, dtype
-        self.config = model.config
+        self.model, self.processor, self.dtype, self.model_arguments = model, processor, dtype, model_arguments
+        self.config, self.task = model.config, task_of(model.config)
 
     @classmethod
-    def serve(cls, model: VideoQAModel, processor: VideoQAProcessor, precision: Precision = "auto") -> Self:
-        """Ready `model` for inference, rounding its large weights once instead of at every call."""
+    def owning(cls, model: VideoQAModel, processor: VideoQAProcessor, precision: Precision = "auto") -> Self:
+        """Make `model` fast for inference. Nobody else should hold it."""
         if precision not in PRECISIONS:
             raise ValueError(f"precision must be one of {', '.join(PRECISIONS)}, not {precision!r}.")
-        if precision == "int8" and model.device.type != "cpu":
-            raise ValueError("int8 is for a CPU. Hide the GPU with CUDA_VISIBLE_DEVICES=, or use another precision.")
-        if precision == "int8" and getattr(model.config.encoder_config, "model_type", "").startswith("deberta"):
-            raise ValueError("In int8 a DeBERTa encoder answers much worse, and hardly sooner. Use another precision.")
-        dtype = {"auto": default_dtype(model.device), "int8": torch.qint8}.get(precision) or getattr(torch, precision)
-        for module in model.float().eval().modules():
-            if isinstance(module, Linear):
-                module.serve(dtype)
-        return cls(model, processor, torch.float32 if precision == "int8" else dtype)
+        if not hasattr(model, "hf_device_map"):  # Accelerate's hooks hold on to the classes' methods
+            replace_modules(model, FOR_INFERENCE)
+        dtype = default_dtype(model.device) if precision == "auto" else getattr(torch, precision)
+        return cls(model.float().eval(), processor, dtype)
 
     @classmethod
     def load(cls, run: str | Path, precision: Precision = "auto") -> Self:
         model, processor = load_run(run)
-        return cls.serve(model.to(default_device()), processor, precision)
+        return cls.owning(model.to(default_device()), processor, precision)
 
     def __call__(self, batch: Mapping[str, Any], **options: Any) -> Any:
         """The model's own output for one batch from the processor."""
         device = self.model.device
         if self.model.training:
             self.model.eval()
-        with torch.no_grad(), torch.autocast(device.type, self.dtype, enabled=self.dtype != torch.float32):
-            return self.model(**on_device(batch, device), **options)
+        with torch.no_grad(), nullcontext() if self.dtype == torch.float32 else torch.autocast(device.type, self.dtype):
+            return self.model(**on_device(batch, device), **self.model_arguments, **options)
 
     def predict(
         self, examples: Sequence[Example], *, evidence: bool = False, progress: str | None = None, shard: bool = False
@@ -142,43 +143,26 @@ class Predictor:
             by_video.setdefault(example.video_key, []).append(index)
         order = np.array([index for indices in by_video.values() for index in indices], dtype=int)
         costs = batch_costs([examples[index] for index in order])
-        number = (np.cumsum(costs) - costs) // _BATCH_COST.get(self.model.device.type, _BATCH_COST["cuda"])
+        number = (np.cumsum(costs) - costs) // _BATCH_COST.get(self.model.device.type, _BATCH_COST["other"])
         return (batch.tolist() for batch in np.split(order, np.flatnonzero(np.diff(number)) + 1) if len(batch))
 
     def _predict_batch(self, examples: Sequence[Example], evidence: bool) -> list[Prediction]:
         output = self(self.processor.collate(examples), output_attentions=evidence)
-        shown = {name: output[name] for name in ("clip_weights", "frame_weights") if name in output}
-        if output.get("attentions"):
-            shown["fusion_attention"] = output.attentions[-1]
 
-        def rows(tensor: torch.Tensor) -> list[np.ndarray]:
-            arrays = zip(tensor.float().cpu().numpy(), examples, strict=True)
+        def rows(logits: torch.Tensor) -> list[np.ndarray]:
+            arrays = zip(logits.float().cpu().numpy(), examples, strict=True)
             return [array[: example.num_choices or None] for array, example in arrays]
 
-        logits = rows(output.logits)
-        if not all(np.isfinite(row).all() for row in logits):
+        predictions = [Prediction(logits, {}, {}) for logits in rows(output.logits)]
+        if not all(np.isfinite(prediction.logits).all() for prediction in predictions):
             raise ValueError(
                 "The model's scores are NaN or infinite: its training diverged, or a feature is not finite."
             )
-        streams = {name: rows(tensor) for name, tensor in output.get("stream_logits", {}).items()}
-        weights = {name: rows(tensor) for name, tensor in shown.items()}
-        return [
-            Prediction(row, *({name: it[index] for name, it in group.items()} for group in (streams, weights)))
-            for index, row in enumerate(logits)
-        ]
-
-
-def probabilities(logits: np.ndarray) -> np.ndarray:
-    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return odds / odds.sum(axis=-1, keepdims=True)
-
-
-def answer_names(config: VideoQAConfig, choices: Sequence[str]) -> Sequence[str]:
-    """What each logit of a multiple-choice or open-ended model stands for."""
-    return choices if config.task == "multiple_choice" else [name for _, name in sorted(config.id2label.items())]
-
-
-def rounded_count(config: VideoQAConfig, count: float) -> int:
-    """A count as it is scored: whole, and within the model's range, or else not negative."""
-    low, high = config.count_bounds
-    return int(min(max(np.floor(count + 0.5), low), high))
+        for name, logits in output.get("stream_logits", {}).items():
+            for prediction, row in zip(predictions, rows(logits), strict=True):
+                prediction.stream_logits[name] = row
+        for name in output.keys() - {"loss", "logits", "stream_logits"} if evidence else ():
+            for tensor in output[name][-1:] if isinstance(output[name], tuple) else [output[name]]:
+                for prediction, row in zip(predictions, tensor.float().cpu().numpy(), strict=True):
+                    prediction.evidence[name] = row
+        return predictions

@@ -1,13 +1,34 @@
 import os
 from pathlib import Path
 
+import huggingface_hub
 import pytest
 import torch
 from tiny import make_backbone, make_encoder, make_tvqa_table
 
+OFFLINE = huggingface_hub.constants.HF_HUB_OFFLINE
+
 if "PYTEST_XDIST_WORKER" in os.environ:  # workers, and the processes that they start, would fight over the cores
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
+
+
+def pytest_runtest_setup(item):
+    """Only marked tests may download, so that the others pass offline. That holds for the processes they start, too."""
+    downloads = item.get_closest_marker("downloads")
+    if downloads and OFFLINE:
+        pytest.skip("needs a model from the Hub")
+    huggingface_hub.constants.HF_HUB_OFFLINE = not downloads
+    os.environ["HF_HUB_OFFLINE"] = "0" if downloads else "1"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def assets(tmp_path_factory):
+    """The folder for tables, stores and receipts that would go to the user's cache."""
+    folder = tmp_path_factory.mktemp("assets")
+    os.environ["HF_ASSETS_CACHE"] = str(folder)
+    huggingface_hub.cached_assets_path.__globals__["HF_ASSETS_CACHE"] = folder  # it was read at import
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -54,7 +54,7 @@ def workspace(tmp_path_factory, tvqa_table, command):
     shutil.copytree(make_frames_table(folder / "colours", ["red", "blue"]), folder / "data/actions")
     first, *others = (Image.new("RGB", (16, 16), (25 * second, 0, 0)) for second in range(10))
     for name in ("clip", "a", "b", *"cdefghijkl"):
-        first.save(folder / f"{name}.mp4", "GIF", save_all=True, append_images=others, duration=1000)
+        first.save(folder / f"{name}.mp4", "GIF", save_all=True, append_images=others, duration=1000, comment=name)
     files = {
         "questions.csv": ["video,question,answer", *(f"{name}.mp4,What is it?,a {name}" for name in "abcdefghijkl")],
         "counts.csv": ["Film,question,answer", "a.mp4,How often?,2"],

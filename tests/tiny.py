@@ -6,13 +6,23 @@ import random
 
 import torch
 from PIL import Image
-from transformers import AutoConfig, AutoModel, BertTokenizer
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    BertTokenizer,
+    ViTImageProcessorPil,
+    YolosConfig,
+    YolosForObjectDetection,
+    YolosImageProcessorPil,
+)
 
 from mmft_hf.cli import main
 
 THINGS = ["apple", "boat", "cat", "drum", "egg", "fish", "goat", "hat"]
 WORDS = [*THINGS, "what", "who", "is", "said", "shown", "there", "a", "the", "hello", "ann", "red", ".", ",", ":", "?"]
 SIZES = {"hidden_size": 24, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 48}
+
+DEVICES = ["cpu", *(name for name in ("cuda", "mps") if getattr(torch, name).is_available())]
 
 DEBERTA_V3 = {
     "relative_attention": True,
@@ -71,6 +81,23 @@ def make_backbone(folder):
     config = AutoConfig.for_model("dinov2", hidden_size=16, num_hidden_layers=1, num_attention_heads=2, patch_size=8)
     AutoModel.from_config(config).save_pretrained(folder)
     (folder / "preprocessor_config.json").write_text(json.dumps({"image_mean": [0.5] * 3, "image_std": [0.5] * 3}))
+    return folder
+
+
+def save_with_imagenet_statistics(model, folder):
+    model.save_pretrained(folder)
+    ViTImageProcessorPil(image_mean=[0.485, 0.456, 0.406], image_std=[0.229, 0.224, 0.225]).save_pretrained(folder)
+    return folder
+
+
+def make_detector(folder):
+    """It finds a ball in the middle of every frame."""
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = YolosConfig(**sizes, image_size=[32, 32], num_detection_tokens=3, id2label={0: "N/A", 1: "Ball"})
+    model = YolosForObjectDetection(config)
+    model.class_labels_classifier.layers[-1].bias.data = torch.tensor([0.0, 9.0, 0.0])
+    model.save_pretrained(folder)
+    YolosImageProcessorPil().save_pretrained(folder)
     return folder
 
 

@@ -22,7 +22,7 @@ def run(args: argparse.Namespace) -> None:
     if args.port is not None and not 0 < args.port < 2**16:
         raise ValueError(f"--port must be from 1 to 65535, not {args.port}.")
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # before the import, for the parts that no argument reaches
-    from mmft_hf.app import build_app, launch
+    from mmft_hf.serving.app import build_app, launch
 
     app = build_app(open_pipeline(args), Path(args.run).resolve().name)
     print(f"Open {launch(app, args.host, args.port)} in a browser. Ctrl+C stops the app.", flush=True)

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from mmft_hf.inference import PRECISIONS
-from mmft_hf.pipeline import VideoQuestionAnsweringPipeline
+from mmft_hf.serving.pipeline import VideoQuestionAnsweringPipeline
 
 
 def add_pipeline_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> None:
     answers = pipeline(args.video, args.question, choices=args.choice, **options)
     if args.json:
         print(json.dumps(answers[0] | {"answers": answers}))
-    elif pipeline.model.config.task == "count":
+    elif not pipeline.predictor.task.has_probabilities:
         print("{answer} ({score:.2f} before rounding)".format_map(answers[0]))
     else:
         print("\n".join(map("{score:6.1%}  {answer}".format_map, answers)))

@@ -10,14 +10,15 @@ from typing import Any
 from mmft_hf.commands.options import add_table_arguments, open_table
 from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.evaluation.benchmarks import server_files
-from mmft_hf.evaluation.exports import PREDICTION_SUFFIXES, write_predictions, write_submission
+from mmft_hf.evaluation.exports import PREDICTION_SUFFIXES, check_submission, write_predictions, write_submission
 from mmft_hf.evaluation.records import record_report
 from mmft_hf.evaluation.report import evaluate_runs
-from mmft_hf.evaluation.subsets import default_split, labelled, read_ids
-from mmft_hf.evaluation.wording import as_text
+from mmft_hf.evaluation.subsets import default_split, read_ids
 from mmft_hf.inference import PRECISIONS
-from mmft_hf.processes import join_processes
-from mmft_hf.run_files import RECIPE_FILE
+from mmft_hf.outputs import check_output
+from mmft_hf.processes import is_main_process, process_group
+from mmft_hf.questions import labelled
+from mmft_hf.run_folder import has_run, locked
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +48,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    table, processes = open_table(args), join_processes()
+    table = open_table(args)
+    process_group()
     server_splits = [split for split in server_files(table) if split in table.splits] if args.submission else []
     split = table.resolve_split(args.split or default_split(table))
     _check(args, table, split)
@@ -60,10 +62,10 @@ def run(args: argparse.Namespace) -> None:
         report if name == split else evaluate_runs(args.runs, table, name, controls=False, **options)
         for name in server_splits
     ]
-    if not processes.is_main_process:
+    if not is_main_process():
         return
 
-    text, encoding = json.dumps(report.to_dict(), indent=2) if args.json else as_text(report), sys.stdout.encoding
+    text, encoding = json.dumps(report.to_dict(), indent=2) if args.json else str(report), sys.stdout.encoding
     print(text.encode(encoding, "replace").decode(encoding) if encoding else text)  # names may be in any script
     if args.predictions:
         write_predictions(report, args.predictions)
@@ -74,27 +76,26 @@ def run(args: argparse.Namespace) -> None:
     if args.record:
         from mmft_hf.training.card import write_card
 
-        record_report(folder := Path(args.runs[0]), report)
-        write_card(folder)
+        with locked(folder := Path(args.runs[0])):
+            record_report(folder, report)
+            write_card(folder)
         logger.info("Recorded the scores in the card and metrics of %s.", folder)
 
 
 def _check(args: argparse.Namespace, table: Table, split: str) -> None:
     """Refuse before the work, and not after it."""
-    if args.predictions and (args.predictions.suffix.lower() not in PREDICTION_SUFFIXES or args.predictions.is_dir()):
+    if args.predictions and args.predictions.suffix.lower() not in PREDICTION_SUFFIXES:
         raise ValueError(f"--predictions takes a file whose name ends in one of {', '.join(PREDICTION_SUFFIXES)}.")
-    if args.submission and args.submission.is_file():
-        raise ValueError(f"--submission takes a folder, and {args.submission} is a file.")
+    if args.predictions:
+        check_output(args.predictions)
+    if args.submission:
+        check_submission(table, args.submission)
     if args.submission and args.ids:
         raise ValueError("A test server takes whole splits. Leave out --ids or --submission.")
-    if args.record and (
-        len(args.runs) > 1 or not Path(args.runs[0], RECIPE_FILE).is_file() or args.ids or args.no_controls
-    ):
+    if args.record and (len(args.runs) > 1 or not has_run(Path(args.runs[0])) or args.ids or args.no_controls):
         raise ValueError(
             "--record takes one run, in the folder that `train` wrote, on a whole split and with its controls."
         )
-    if args.record and args.precision == "int8":
-        raise ValueError("A card's scores are those of the weights beside it. Leave out --precision int8 or --record.")
     needs_answers = args.record or args.compare or not (args.predictions or args.submission)
     if needs_answers and not labelled(table.questions(split)):
         raise ValueError(

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from mmft_hf.commands.evaluate import add_scoring_arguments, gathering_options
 from mmft_hf.commands.options import open_table
-from mmft_hf.evaluation.page import render_page, telling_questions
-from mmft_hf.evaluation.records import read_metrics
+from mmft_hf.evaluation.page import telling_questions
 from mmft_hf.evaluation.report import evaluate_runs
-from mmft_hf.evaluation.subsets import default_split, labelled, read_ids, with_ids
-from mmft_hf.files import write_text
-from mmft_hf.processes import join_processes
+from mmft_hf.evaluation.subsets import default_split, read_ids, with_ids
+from mmft_hf.outputs import check_output, write_output
+from mmft_hf.processes import is_main_process, process_group
+from mmft_hf.questions import labelled
 
 logger = logging.getLogger(__name__)
 
@@ -27,15 +27,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    table, processes = open_table(args), join_processes()
+    table = open_table(args)
+    process_group()
     split = table.resolve_split(args.split or default_split(table))
     ids = args.ids and read_ids(args.ids)
     asked = with_ids(table.questions(split), ids, split)
     chosen = with_ids(asked, args.show, f"listed {split}" if ids else split)
     if min(args.wrong, args.right) < 0:
         raise ValueError("--wrong and --right take 0 or more.")
-    if args.out.is_dir():
-        raise ValueError(f"--out takes a file, and {args.out} is a folder.")
+    check_output(args.out)
     if not labelled(asked):
         if not chosen:
             raise ValueError(f"The {split} split has no answers. Choose another --split, or questions to --show.")
@@ -45,8 +45,7 @@ def run(args: argparse.Namespace) -> None:
     [(_, inputs)] = report.ensemble.members
     if lacking := [question.id for question in chosen if question not in inputs]:
         raise ValueError(f"Question {lacking[0]} cannot be shown, since its video is missing or unreadable.")
-    if processes.is_main_process:
+    if is_main_process():
         sections = {"Chosen questions": chosen} | telling_questions(report, args.wrong, args.right)
-        title, training = Path(args.run).resolve().name, read_metrics(args.run).get("training", {})
-        write_text(args.out, render_page(title, report, training, sections))
+        write_output(args.out, report.to_html(sections))
         logger.info("Wrote %s.", args.out)

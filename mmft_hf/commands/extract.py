@@ -4,11 +4,12 @@ import argparse
 import logging
 from pathlib import Path
 
-from mmft_hf.commands.options import open_table
+from mmft_hf.commands.options import open_table, parse_settings
 from mmft_hf.commands.train import add_recipe_arguments
-from mmft_hf.examples import gather_for
+from mmft_hf.data.examples import gather_for
+from mmft_hf.media.store import Store
 from mmft_hf.modeling.feature_spec import FeatureSpec
-from mmft_hf.processes import join_processes
+from mmft_hf.processes import is_main_process
 from mmft_hf.training.build import Builder
 from mmft_hf.training.recipe import Recipe
 
@@ -22,13 +23,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    recipe, table, processes = Recipe.load(args.recipe, args.overrides), open_table(args), join_processes()
+    recipe, table = Recipe.load(args.recipe, parse_settings(args.overrides)), open_table(args)
     if args.from_hcrn:
         from mmft_hf.media.hcrn import import_hcrn
 
-        if processes.is_main_process:
+        if is_main_process():
             appearance, motion = args.from_hcrn
-            import_hcrn(table, FeatureSpec(**recipe.of(FeatureSpec)), appearance, motion, store=args.store)
+            spec, store = FeatureSpec(**recipe.of(FeatureSpec)), Store(args.store or table.default_store)
+            import_hcrn(appearance, motion, spec, store, table.name, table.videos)
         return
 
     questions = [question for split in table.splits for question in table.questions(split)]
@@ -42,4 +44,8 @@ def run(args: argparse.Namespace) -> None:
         motion_weights=builder.sources.motion_weights,
     )
     ready = len({question.video_id for question in questions if question in inputs})
-    logger.info("%s videos are ready, with %s.", f"{ready:,}", " and ".join(inputs.needs) or "nothing to extract")
+    logger.info(
+        "%s videos are ready, with %s.",
+        f"{ready:,}",
+        " and ".join(builder.processor.video_inputs) or "nothing to extract",
+    )

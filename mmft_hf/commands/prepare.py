@@ -8,7 +8,7 @@ from mmft_hf.datasets_scripts.custom_cells import ANSWER_FORMATS
 from mmft_hf.datasets_scripts.custom_columns import ROLES
 from mmft_hf.datasets_scripts.custom_sources import SPLIT_NAMES
 from mmft_hf.datasets_scripts.prepare import BUILDERS, prepare
-from mmft_hf.modeling.formats import Task
+from mmft_hf.modeling.formats import TaskName
 
 
 def _role_and_column(argument: str) -> tuple[str, str]:
@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     custom.add_argument(
         "--task",
-        choices=get_args(Task),
+        choices=get_args(TaskName),
         type=lambda name: name.replace("-", "_"),
         help="needed where all answers are integers",
     )

@@ -1,11 +1,13 @@
 """`mmft-hf train`, and so `accelerate launch train.py`."""
 
 import argparse
-import os
 from pathlib import Path
+from typing import Any
 
-from mmft_hf.commands.options import add_table_arguments, open_table
-from mmft_hf.hub import open_repository, push
+from transformers import TrainerCallback
+
+from mmft_hf.acceleration.process import keep_freed_memory
+from mmft_hf.commands.options import add_table_arguments, open_table, parse_settings
 from mmft_hf.training.recipe import Recipe, shipped_recipes
 from mmft_hf.training.run import train
 
@@ -32,14 +34,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     hub.add_argument("--public", action="store_true", help="let everyone see it (default: private)")
 
 
+class _KeepFreedMemory(TrainerCallback):
+    """Once the videos have been read, which would leave much to keep."""
+
+    def on_train_begin(self, args: Any, *_: Any, **__: Any) -> None:
+        if args.device.type == "cpu":
+            keep_freed_memory()
+
+
 def run(args: argparse.Namespace) -> None:
-    recipe = Recipe.load(args.recipe, args.overrides)
-    table = open_table(args)
-    if (args.hub_model_id or args.public) and args.push_to_hub is None:
-        raise ValueError("--hub-model-id and --public need --push-to-hub.")
-    repo_id = None
-    if args.push_to_hub and os.environ.get("RANK", "0") == "0":  # now, so that a refusal costs no training
-        repo_id, _ = open_repository(args.hub_model_id or args.output_dir.resolve().name, public=args.public)
-    train(recipe, table, args.output_dir, store=args.store, skip_missing=args.skip_missing, overwrite=args.overwrite)
-    if repo_id:
-        push(args.output_dir, repo_id, public=args.public)
+    recipe = Recipe.load(args.recipe, parse_settings(args.overrides))
+    options = {name: getattr(args, name) for name in ("store", "skip_missing", "overwrite")}
+    options |= {name: getattr(args, name) for name in ("push_to_hub", "hub_model_id", "public")}
+    train(recipe, open_table(args), args.output_dir, callbacks=[_KeepFreedMemory()], **options)

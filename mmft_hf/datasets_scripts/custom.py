@@ -1,6 +1,5 @@
 """A user's own table of questions."""
 
-import hashlib
 import itertools
 import logging
 import os
@@ -10,17 +9,19 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import get_args
+from typing import Any, get_args
 
 from mmft_hf.datasets_scripts.custom_cells import check_clock_times, read_choices, read_labels, read_span
 from mmft_hf.datasets_scripts.custom_columns import is_header, match_columns
 from mmft_hf.datasets_scripts.custom_sources import SPLIT_NAMES, read_parts
 from mmft_hf.datasets_scripts.records import Record, as_integer
 from mmft_hf.datasets_scripts.release import About, Config, Release, first_word
-from mmft_hf.datasets_scripts.table import Question
+from mmft_hf.datasets_scripts.table import CUSTOM
 from mmft_hf.datasets_scripts.video_files import VIDEO_SUFFIXES, locate_videos
+from mmft_hf.media.provenance import content_id
 from mmft_hf.media.subtitles import find_subtitles, read_subtitles
-from mmft_hf.modeling.formats import Task
+from mmft_hf.modeling.formats import TaskName
+from mmft_hf.questions import Question, in_hash_order, together
 
 logger = logging.getLogger(__name__)
 
@@ -28,16 +29,17 @@ HELD_OUT_SHARE = 0.1  # of the videos, for validation and again for test
 
 
 def read(
-    raw: Path,
+    raw: Any,
     videos: Path | None = None,
     *,
     columns: Mapping[str, str] | None = None,
-    task: Task | None = None,
+    task: TaskName | None = None,
     answer_format: str | None = None,
     split: str | None = None,
     hub_config: str | None = None,
+    undivided: str | None = None,
 ) -> Release:
-    """Read a file, a folder of files named by split, or a data set on the Hub.
+    """Read a file, a folder of files named by split, a data set on the Hub, or a table in memory.
 
     Args:
         columns: Column names by role, for those that are not matched by themselves: `{"video": "Clip file"}`.
@@ -45,12 +47,18 @@ def read(
         answer_format: "text", "letter", "index0" or "index1". Needed where more than one fits all answers.
         split: One split to put all rows in.
         hub_config: Which config of a Hub data set to read.
+        undivided: The split for rows that name none, which are otherwise divided by video.
     """
     given = columns or {}
     parts = read_parts(raw, partial(is_header, given=given), hub_config)
-    records = [record for _, part in parts for record in part]
+    records = [record for part in parts for record in part.records]
+    title, beside = "Questions", Path()
+    if isinstance(raw, Path):
+        title, beside = raw.resolve().stem, raw if raw.is_dir() else raw.parent
+    else:
+        raw = "the table"
     if not records:
-        raise ValueError(f"{raw} holds no questions.")
+        raise ValueError(f"There are no questions in {raw}.")
     header = list(dict.fromkeys(name for record in records for name in record.cells if name))
     matched = match_columns(header, given, str(raw))
     logger.info("Columns: %s", matched)
@@ -70,16 +78,23 @@ def read(
     if "end" in roles:
         check_clock_times(records, roles["end"])
 
-    root, names = _video_names(records, roles["video"], videos, raw if raw.is_dir() else raw.parent)
+    root, names = _video_names(records, roles["video"], videos, beside)
     paths = locate_videos(root, {name: [name] for name in names})
     relative = {name: path.relative_to(root).as_posix() for name, path in paths.items()}
     video_ids = [relative.get(name, name) for name in names]
     if not (split or "split" in roles or any(answers)):
         split = "test"
-    splits = _splits(records, roles.get("split"), [split or named for named, part in parts for _ in part], video_ids)
+    if "split" in roles:
+        undivided = None
+    sidecars = {video_id: find_subtitles(root / video_id) for video_id in set(video_ids)}
+    contents = {it: content_id(root / it) or content_id(sidecar) for it, sidecar in sidecars.items()}
+    known = [split or part.split or undivided for part in parts for _ in part.records]
+    splits = _splits(records, roles.get("split"), known, video_ids, contents)
     ids = _ids(records, roles.get("id"), splits, names)
 
-    release = Release(About("custom", raw.resolve().stem, "Its terms are not recorded."), {"default": Config(task)})
+    about = About(CUSTOM, title, "Its terms are not recorded.")
+    release = Release(about, {"default": Config(task)}, follows_sidecars=True)
+    release.sources["questions"] = [part.file for part in parts if part.file]
     for row, record in enumerate(records):
         start, end = read_span(record, roles.get("start"), roles.get("end"))
         question = Question(
@@ -96,15 +111,16 @@ def read(
         )
         release.add(record, question, splits[row])
     release.find_videos(root, lambda video_id: [video_id])
-    for video in release.videos.values():
-        if sidecar := find_subtitles(root / video.path):
+    for video_id, video in release.videos.items():
+        video.content = contents[video_id]
+        if sidecar := sidecars[video_id]:
             video.subtitles = partial(read_subtitles, sidecar)
     return release
 
 
-def _task(task: Task | None, answers: Sequence[str | None], has_choices: bool, raw: Path) -> Task:
-    if task not in (None, *get_args(Task)):
-        raise ValueError(f"There is no task {task!r}. Choose from: {', '.join(get_args(Task))}.")
+def _task(task: TaskName | None, answers: Sequence[str | None], has_choices: bool, raw: Path | str) -> TaskName:
+    if task not in (None, *get_args(TaskName)):
+        raise ValueError(f"There is no task {task!r}. Choose from: {', '.join(get_args(TaskName))}.")
     if task == "multiple_choice" and not has_choices:
         raise ValueError(f"{raw} has no columns of choices. Pass --column choices=NAME,NAME,...")
     if task or has_choices:
@@ -157,11 +173,15 @@ def _video_names(records: Sequence[Record], column: str, videos: Path | None, be
 
 
 def _splits(
-    records: Sequence[Record], column: str | None, known: Sequence[str | None], video_ids: Sequence[str]
+    records: Sequence[Record],
+    column: str | None,
+    known: Sequence[str | None],
+    video_ids: Sequence[str],
+    contents: Mapping[str, str | None],
 ) -> list[str]:
     """Each row's split: the one that is `known` from an option or a file's name, its cell's, or else its video's."""
     if column is None and None in known:
-        return list(map(_split_by_video(video_ids).__getitem__, video_ids))
+        return list(map(_split_by_video(contents).__getitem__, video_ids))
     splits = []
     for record, name in zip(records, known, strict=True):
         name = name or record.text(column or "")
@@ -173,19 +193,21 @@ def _splits(
     return splits
 
 
-def _split_by_video(video_ids: Sequence[str]) -> dict[str, str]:
-    """Ordered by a hash, so that neither the order of rows nor a few more videos changes much."""
+def _split_by_video(contents: Mapping[str, str | None]) -> dict[str, str]:
+    """Each video's split, which its copies share. Neither the order of rows nor a few more videos changes much."""
 
-    def place(video_id: str) -> tuple[bytes, str]:
-        path = PurePosixPath(video_id)  # its bare name is the same before the file is found and after
-        name = path.stem if path.suffix.lower() in VIDEO_SUFFIXES else path.name
-        return hashlib.sha256(name.encode()).digest(), video_id
+    def bare_name(video_id: str) -> str:  # the same before the file is found and after
+        path = PurePosixPath(video_id)
+        return path.stem if path.suffix.lower() in VIDEO_SUFFIXES else path.name
 
-    ordered = sorted(set(video_ids), key=place)
-    count = max(1, round(HELD_OUT_SHARE * len(ordered)))
-    held_out = (["test"] * count + ["validation"] * count)[: len(ordered) - 1]
+    unit_of = together({video_id: video_id for video_id in contents}, contents)
+    units = in_hash_order(unit_of.values(), key=bare_name)
+    count = max(1, round(HELD_OUT_SHARE * len(units)))
+    held_out = dict(zip(units[:-1], ["test"] * count + ["validation"] * count, strict=False))
     logger.info("There is no split column, so the rows are split by video.")
-    return dict.fromkeys(ordered, "train") | dict(zip(ordered, held_out, strict=False))
+    if copies := len(unit_of) - len(units):
+        logger.info("%s videos are copies of others, and stay in one split with them.", f"{copies:,}")
+    return {video_id: held_out.get(unit, "train") for video_id, unit in unit_of.items()}
 
 
 def _ids(records: Sequence[Record], column: str | None, splits: Sequence[str], names: Sequence[str]) -> list[str]:

@@ -1,10 +1,10 @@
-"""Where a user's rows come from: a file, a folder of files named by split, or a data set on the Hub."""
+"""Where a user's rows come from: a file, a folder of files named by split, the Hub, or memory."""
 
 import logging
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,29 +20,40 @@ SUFFIXES = DELIMITED + JSON + PARQUET
 MAX_ROWS = 1_000_000
 
 
-def read_parts(
-    raw: Path, is_header: Callable[[list[str]], bool], hub_config: str | None
-) -> list[tuple[str | None, list[Record]]]:
-    """The rows of each file or Hub split, with the split that its name gives it. A lone train part has none."""
-    if raw.is_file():
-        return [(None, _read_file(raw, is_header))]
-    if raw.is_dir():
+class Part(NamedTuple):
+    """The rows of a file or of a data set's split, and the split that its name gives them."""
+
+    split: str | None
+    records: list[Record]
+    file: Path | None = None
+
+
+def read_parts(raw: Any, is_header: Callable[[list[str]], bool], hub_config: str | None) -> list[Part]:
+    """From a path or a Hub id, or a `DataFrame`, `Dataset` or `DatasetDict`. A lone train part has no split."""
+    if not isinstance(raw, Path):
+        parts = [Part(name, records) for name, records in _read_in_memory(raw)]
+        raw = "The data"
+    elif raw.is_file():
+        return [Part(None, _read_file(raw, is_header), raw)]
+    elif raw.is_dir():
         files = sorted(path for path in raw.glob("[!.]*") if path.suffix.lower() in SUFFIXES)
         named = [path for path in files if _split_in(path.stem)]
         if not named and len(files) != 1:
             raise ValueError(f"{raw} has no tables named by split, such as train.csv. Give the table's own path.")
         if aside := [path.name for path in files if named and path not in named]:
             logger.warning("Left aside, since their names do not say one split: %s.", ", ".join(aside))
-        parts = [(path.stem, _read_file(path, is_header)) for path in named or files]
+        parts = [Part(path.stem, _read_file(path, is_header), path) for path in named or files]
     elif raw.suffix.lower() in SUFFIXES or len(raw.parts) != 2 or raw.parent.is_dir():
         raise FileNotFoundError(f"There is no file {raw}.")
     else:
-        parts = _read_hub(raw.as_posix(), hub_config)
-    if len(parts) == 1 and _split_in(parts[0][0]) in (None, "train"):
-        return [(None, parts[0][1])]
-    if unknown := [name for name, _ in parts if not _split_in(name)]:
-        raise ValueError(f"{raw} has a split {unknown[0]!r}, which is none of train, validation and test.")
-    return [(_split_in(name), records) for name, records in parts]
+        parts = [Part(name, records) for name, records in _read_hub(raw.as_posix(), hub_config)]
+    splits = [_split_in(part.split or "") for part in parts]
+    if splits in ([None], ["train"]):
+        return [parts[0]._replace(split=None)]
+    if None in splits:
+        unknown = parts[splits.index(None)].split
+        raise ValueError(f"{raw} has a split {unknown!r}, which is none of train, validation and test.")
+    return [part._replace(split=split) for part, split in zip(parts, splits, strict=True)]
 
 
 def _split_in(name: str) -> str | None:
@@ -75,6 +86,23 @@ def _read_hub(name: str, config: str | None) -> list[tuple[str, list[Record]]]:
         splits = datasets.load_dataset(name, config, **({"keep_default_na": False} if is_csv else {}))
     except (datasets.exceptions.DatasetsError, RuntimeError, ValueError, OSError) as error:
         raise ValueError(f"{name} is no file, and did not load from the Hub (see also --hub-config): {error}") from None
+    return _read_splits(splits, name)
+
+
+def _read_in_memory(rows: Any) -> list[tuple[str, list[Record]]]:
+    if isinstance(rows, Mapping) and all(hasattr(split, "features") for split in rows.values()):
+        return _read_splits(rows, "The data set")
+    if hasattr(rows, "features"):
+        return _read_splits({str(rows.split or "train"): rows}, "The data set")
+    if hasattr(rows, "isna"):  # a DataFrame, whose gaps come in several kinds, and whose lists may be arrays
+        rows = rows.rename(columns=str).astype(object).mask(rows.isna().to_numpy(), None).to_dict("records")
+        rows = [{key: it.tolist() if hasattr(it, "tolist") else it for key, it in row.items()} for row in rows]
+    if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
+        raise ValueError(f"Questions come as a path, a DataFrame, a Dataset or a list of dicts, not {type(rows)}.")
+    return [("", _numbered("The table", len(rows), rows))]
+
+
+def _read_splits(splits: Mapping[str, Any], name: str) -> list[tuple[str, list[Record]]]:
     parts = []
     for split, rows in splits.items():
         labels = {key: feature.names for key, feature in rows.features.items() if hasattr(feature, "names")}

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mmft_hf.datasets_scripts.records import MAX_FILE_BYTES
-from mmft_hf.datasets_scripts.release import About, Config, Release, find_in_release, first_word, read_question_files
-from mmft_hf.datasets_scripts.table import Question
+from mmft_hf.datasets_scripts.release import About, Config, Release, find_in_release, first_word
 from mmft_hf.files import read_text
+from mmft_hf.questions import Question
 
 TERMS = (
     "From https://github.com/xudejing/video-question-answering (Xu et al., 2017), which states no terms for the data."
@@ -41,7 +41,7 @@ def read_msrvtt(raw: Path, videos: Path | None = None) -> Release:
 
 def _read_questions(raw: Path, about: About, official_rows: Mapping[str, Sequence[int]]) -> Release:
     release = Release(about, {"default": Config("open_ended", official_rows)})
-    for split, record in read_question_files(raw, QUESTION_FILES):
+    for split, record in release.read_questions(raw, QUESTION_FILES):
         question = Question(
             id=record.text("id"),
             video_id=str(record.integer("video_id")),

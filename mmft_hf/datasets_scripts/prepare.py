@@ -2,14 +2,16 @@
 
 import itertools
 import logging
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from mmft_hf.datasets_scripts import custom, msvd_qa, tgif_qa, tvqa
-from mmft_hf.datasets_scripts.release import SPLITS, Config, Release, VideoSource
-from mmft_hf.datasets_scripts.table import CARD_FILE, LOCAL_FILE, Table
+from mmft_hf.datasets_scripts.local_files import LOCAL_FILE
+from mmft_hf.datasets_scripts.release import SPLITS, Config, Release, VideoSource, find_in_release
+from mmft_hf.datasets_scripts.table import CARD_FILE, Table
 from mmft_hf.datasets_scripts.writing import write_table
 from mmft_hf.files import replacing_folder
 
@@ -26,7 +28,7 @@ BUILDERS: dict[str, Callable[..., Release]] = {
 
 def prepare(
     kind: str,
-    raw: str | Path,
+    raw: Any,
     out: str | Path,
     *,
     videos: str | Path | None = None,
@@ -37,32 +39,63 @@ def prepare(
 
     Args:
         kind: One of `BUILDERS`.
-        raw: A release's folder. For "custom", a file, a folder of files named by split, or a Hub data set.
+        raw: A release's folder. For "custom", a file, a folder of files named by split, a Hub data set, or a table
+            in memory.
         out: A new or empty folder, or an earlier table to replace.
         videos: The folder of videos, if they are not in the release's usual place or beside the user's table.
         skip_missing: Leave out the questions whose video, subtitles or concepts are missing.
         options: For "custom", the keyword arguments of `custom.read`.
     """
-    if kind not in BUILDERS:
-        raise ValueError(f"There is no builder {kind!r}. Choose from: {', '.join(BUILDERS)}.")
-    raw, out, videos = Path(raw), Path(out), None if videos is None else Path(videos)
-    if videos and not videos.is_dir():
-        raise ValueError(f"--videos {videos} is not a folder.")
-    _check_replaceable(out, raw)
-    release = BUILDERS[kind](raw, videos, **options)
-    if videos and not any(video.found for video in release.videos.values()):
-        example = next(iter(release.videos.values())).path
-        raise ValueError(f"--videos {videos} holds none of the {len(release.videos):,} videos, such as {example}.")
-    complete = _complete_videos(release, skip_missing)
+    _check_replaceable(out := Path(out), raw)
+    release = read_release(kind, raw, videos, **options)
     with replacing_folder(out) as draft:
-        write_table(release, complete, draft, earlier_card=out / CARD_FILE)
-    logger.info("\n".join([f"Wrote {out}", *_summary(release, complete)]))
+        summary = write_release(release, draft, skip_missing, earlier_card=out / CARD_FILE)
+    logger.info("\n".join([f"Wrote {out}", *summary]))
     return out
 
 
-def _check_replaceable(out: Path, raw: Path) -> None:
+def kind_of(raw: Any) -> str:
+    """The benchmark whose release a folder holds, or "custom"."""
+
+    def has(*names: str) -> bool:
+        return any(find_in_release(Path(raw), name) for name in names)
+
+    if not (isinstance(raw, str | os.PathLike) and Path(raw).is_dir()):
+        return "custom"
+    if has(*msvd_qa.QUESTION_FILES.values()) and has("youtube_mapping.txt", "YouTubeClips"):
+        return "msvd-qa"
+    if has(*msvd_qa.QUESTION_FILES.values()):
+        raise ValueError(
+            f"{raw} could be MSVD-QA, MSRVTT-QA or your own. Pass kind='msvd-qa', 'msrvtt-qa' or 'custom'."
+        )
+    known = {"tvqa": tvqa.QUESTION_FILES.values(), "tgif-qa": tgif_qa.QUESTION_FILES.values()}
+    return next((kind for kind, names in known.items() if has(*names)), "custom")
+
+
+def read_release(kind: str, raw: Any, videos: str | Path | None = None, **options: Any) -> Release:
+    if kind not in BUILDERS:
+        raise ValueError(f"There is no builder {kind!r}. Choose from: {', '.join(BUILDERS)}.")
+    if options and kind != "custom":
+        raise ValueError(f"{min(options)} is only for a custom table, and not for {kind}.")
+    if videos and not (videos := Path(videos)).is_dir():
+        raise ValueError(f"--videos {videos} is not a folder.")
+    release = BUILDERS[kind](Path(raw) if isinstance(raw, str | os.PathLike) else raw, videos, **options)
+    if videos and not any(video.found for video in release.videos.values()):
+        example = next(iter(release.videos.values())).path
+        raise ValueError(f"--videos {videos} holds none of the {len(release.videos):,} videos, such as {example}.")
+    return release
+
+
+def write_release(release: Release, folder: Path, skip_missing: bool, earlier_card: Path | None = None) -> list[str]:
+    """Fill an empty folder, and return the lines of a summary."""
+    complete = _complete_videos(release, skip_missing)
+    write_table(release, complete, folder, earlier_card)
+    return list(_summary(release, complete))
+
+
+def _check_replaceable(out: Path, raw: Any) -> None:
     """Only what `prepare` itself wrote is ever deleted."""
-    if raw.resolve().is_relative_to(out.resolve()):
+    if isinstance(raw, str | os.PathLike) and Path(raw).resolve().is_relative_to(out.resolve()):
         raise ValueError(f"--out {out} would replace the raw data. Choose a folder of its own.")
     if not out.exists() or (out.is_dir() and not any(out.iterdir())):
         return
@@ -101,6 +134,8 @@ def _summary(release: Release, videos: Mapping[str, VideoSource]) -> Iterator[st
     for kind in ("subtitles", "concepts"):
         count = sum(getattr(video, kind) is not None for video in videos.values())
         yield f"  {kind}: for {count:,} videos" if count else f"  {kind}: none came with the data"
+    if empty := [name for name, video in videos.items() if video.subtitles and not video.has_words]:
+        yield f"  the subtitles of {len(empty):,} videos are empty, such as {empty[0]}; any speech is used instead"
 
 
 def _config_summary(name: str, config: Config, videos: Mapping[str, VideoSource]) -> Iterator[str]:
@@ -111,13 +146,19 @@ def _config_summary(name: str, config: Config, videos: Mapping[str, VideoSource]
         kept = [question for question in config.splits[split].values() if question.video_id in videos]
         labels = [question.answer for question in kept if question.answer is not None]
         answers.update(labels)
-        asked[split] = {question.video_id for question in kept}
+        asked[split] = {question.video_id: videos[question.video_id].content or question.video_id for question in kept}
         remarks = {"unlabelled": len(kept) - len(labels), "skipped": len(config.splits[split]) - len(kept)}
         remark = "".join(f", {count:,} {what}" for what, count in remarks.items() if count)
         yield f"    {split}: {len(kept):,} questions on {len(asked[split]):,} videos{remark}"
     if answers:
         shares = (f"{answer!r} {count / answers.total():.1%}" for answer, count in answers.most_common(5))
         yield f"    commonest answers: {', '.join(shares)}"
-    pairs = {f"{a} and {b}": len(asked[a] & asked[b]) for a, b in itertools.combinations(asked, 2)}
-    shared = ", ".join(f"{count:,} in {pair}" for pair, count in pairs.items() if count)
-    yield f"    videos shared between splits: {shared or 'none'}"
+    shared = []
+    for first, second in itertools.combinations(asked, 2):
+        earlier = {content: video_id for video_id, content in asked[first].items()}
+        if both := {video_id: earlier[content] for video_id, content in asked[second].items() if content in earlier}:
+            copy = next((f" ({name} is a copy of {other})" for name, other in both.items() if name != other), "")
+            shared.append(f"{len(both):,} in {first} and {second}{copy}")
+    yield f"    videos shared between splits: {', '.join(shared) or 'none'}"
+    if shared:
+        logger.warning("Some videos, or copies of them, are in more than one split. Scores on those will be too high.")

@@ -1,15 +1,17 @@
 """What a builder reads from raw files, before it is checked and written as a table."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
 from mmft_hf.datasets_scripts.records import Record, read_json_records
-from mmft_hf.datasets_scripts.table import Question
 from mmft_hf.datasets_scripts.video_files import locate_videos
-from mmft_hf.modeling.formats import Cue, Task
+from mmft_hf.media.provenance import content_id
+from mmft_hf.modeling.formats import Cue, TaskName
+from mmft_hf.questions import Question
 
 SPLITS = ("train", "validation", "test")
 Key = TypeVar("Key")
@@ -32,8 +34,10 @@ class VideoSource:
     asked_at: str
     path: str = ""  # relative to the video root; where the file is expected, if it is not there
     found: bool = False
+    content: str | None = None  # equal for copies
     subtitles: Callable[[], list[Cue]] | None = None
     concepts: Callable[[], list[Cue]] | None = None
+    has_words: bool = False  # whether its subtitles held any, once they have been read
     lacks: str | None = None  # something that other videos have, and this one should
 
 
@@ -41,19 +45,21 @@ class VideoSource:
 class Config:
     """The questions of one task, by split and id."""
 
-    task: Task
+    task: TaskName
     official_rows: Mapping[str, Sequence[int]] = field(default_factory=dict)
     splits: dict[str, dict[str, Question]] = field(default_factory=dict)
 
 
 @dataclass
 class Release:
-    """A builder's result."""
+    """A builder's result. `sources` are the files that "questions", "subtitles" and "concepts" are read from."""
 
     about: About
     configs: dict[str, Config]
     videos: dict[str, VideoSource] = field(default_factory=dict)
     video_root: Path | None = None
+    sources: defaultdict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
+    follows_sidecars: bool = False
 
     def add(self, record: Record, question: Question, split: str, config: str = "default") -> None:
         questions = self.configs[config].splits.setdefault(split, {})
@@ -61,6 +67,21 @@ class Release:
             raise record.error(f"an earlier question of this split also has the id {question.id!r}.")
         if question.video_id not in self.videos:
             self.videos[question.video_id] = VideoSource(asked_at=record.place)
+
+    def read_questions(
+        self, raw: Path, names: Mapping[Key, str], read: Callable[[Path], Iterable[Record]] = read_json_records
+    ) -> Iterator[tuple[Key, Record]]:
+        """The rows of those of the question files that are there, each with its file's key in `names`."""
+        paths = {key: path for key, name in names.items() if (path := find_in_release(raw, name))}
+        if not paths:
+            raise ValueError(f"{raw} has none of the release's question files: {', '.join(names.values())}.")
+        self.sources["questions"] += paths.values()
+        for key, path in paths.items():
+            record = None
+            for record in read(path):
+                yield key, record
+            if record is None:
+                raise ValueError(f"{path} holds no questions.")
 
     def find_videos(self, root: Path, names: Callable[[str], Sequence[str]]) -> None:
         """Look for every video under the names that `names` gives for its id. Once some are there, all should be."""
@@ -70,6 +91,7 @@ class Release:
         for video_id, video in self.videos.items():
             video.found = video_id in paths
             video.path = paths[video_id].relative_to(self.video_root).as_posix() if video.found else known[video_id][0]
+            video.content = content_id(paths.get(video_id))
             if paths and not video.found:
                 video.lacks = f"no video {root / video.path}"
 
@@ -85,18 +107,3 @@ def find_in_release(raw: Path, name: str) -> Path | None:
     if not raw.is_dir():
         raise ValueError(f"{raw} is not a folder. Give the folder that holds the release's unpacked files.")
     return raw / name if (raw / name).exists() else min(raw.glob(f"*/{name}"), default=None)
-
-
-def read_question_files(
-    raw: Path, names: Mapping[Key, str], read: Callable[[Path], Iterable[Record]] = read_json_records
-) -> Iterator[tuple[Key, Record]]:
-    """The rows of those of a release's question files that are there, each with its file's key in `names`."""
-    paths = {key: path for key, name in names.items() if (path := find_in_release(raw, name))}
-    if not paths:
-        raise ValueError(f"{raw} has none of the release's question files: {', '.join(names.values())}.")
-    for key, path in paths.items():
-        record = None
-        for record in read(path):
-            yield key, record
-        if record is None:
-            raise ValueError(f"{path} holds no questions.")

@@ -11,15 +11,20 @@ from typing import Any, Self
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mmft_hf.datasets_scripts.local_files import LOCAL_FILE, LocalFiles
 from mmft_hf.datasets_scripts.video_files import locate_videos
 from mmft_hf.files import read_json
-from mmft_hf.modeling.formats import Cue, Task, check_format_version
+from mmft_hf.media.provenance import content_id
+from mmft_hf.media.subtitles import find_subtitles
+from mmft_hf.modeling.formats import Cue, TaskName, check_format_version
+from mmft_hf.questions import Question
 
 FORMAT_VERSION = 1
 CARD_FILE = "README.md"
 INFO_FILE = "table.json"
-LOCAL_FILE = "local.json"  # holds the video root, and so never leaves this machine
 VIDEOS_FILE = "videos/train.parquet"
+CUSTOM = "custom"  # the name of any table that is not a benchmark's
+WORDS = ("subtitles", "concepts")
 
 QUESTION_SCHEMA = pa.schema(
     dict.fromkeys(["id", "video_id", "group", "question", "question_type"], pa.string())
@@ -37,22 +42,6 @@ def split_file(config: str, split: str) -> str:
 def split_files(info: dict[str, Any]) -> list[str]:
     """Those of all the configs in a table's `INFO_FILE`."""
     return [split_file(name, split) for name, config in info["configs"].items() for split in config["splits"]]
-
-
-@dataclass(frozen=True, slots=True)
-class Question:
-    """One row of a split. `answer` is None if it is unlabelled, and `label` also if it has no choices."""
-
-    id: str
-    video_id: str
-    group: str | None
-    question: str
-    question_type: str
-    choices: list[str]
-    answer: str | None
-    label: int | None
-    start: float | None
-    end: float | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,16 +64,17 @@ class Videos(Mapping[str, Video]):
         self._group_starts = [0, *itertools.accumulate(sizes)]
         self._last_groups: dict[str, tuple[int, pa.ChunkedArray]] = {}
         ids, paths = pq.ParquetFile(file).read(["video_id", "path"]).to_pydict().values()
-        self._rows = {video_id: row for row, video_id in enumerate(ids) if video_id in wanted}
-        self.paths = locate_videos(root, {video_id: [paths[row]] for video_id, row in self._rows.items()})
+        self.rows = {video_id: row for row, video_id in enumerate(ids) if video_id in wanted}
+        self.relative_paths = {video_id: paths[row] for video_id, row in self.rows.items()}
+        self.paths = locate_videos(root, {video_id: [path] for video_id, path in self.relative_paths.items()})
 
     def __getitem__(self, video_id: str) -> Video:
-        words = (self.words(video_id, kind).as_py() for kind in ("subtitles", "concepts"))
+        words = (self.words(video_id, kind).as_py() for kind in WORDS)
         return Video(video_id, self.paths.get(video_id), *words)
 
     def words(self, video_id: str, kind: str) -> pa.Scalar:
         """A video's "subtitles" or "concepts" as Arrow holds them. They are quickest read in the videos' order."""
-        row = self._rows[video_id]
+        row = self.rows[video_id]
         group = bisect.bisect(self._group_starts, row) - 1
         last_group, column = self._last_groups.get(kind, (-1, None))
         if group != last_group:
@@ -94,17 +84,23 @@ class Videos(Mapping[str, Video]):
         return column[row - self._group_starts[group]]
 
     def __contains__(self, video_id: object) -> bool:
-        return video_id in self._rows
+        return video_id in self.rows
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._rows)
+        return iter(self.rows)
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self.rows)
 
 
 class Table:
-    """One config of a folder that `prepare` wrote. Make one with `Table.open`.
+    """One config of a folder that `prepare` wrote. `Table.open` gives one, and it passes as that folder's path.
+
+    ```python
+    table = Table.open("data/tgif-qa", config="action")
+    question = table.questions("test")[0]
+    table.videos[question.video_id].path
+    ```
 
     Attributes:
         name: The builder that wrote it, such as "tvqa" or "custom".
@@ -128,14 +124,13 @@ class Table:
             raise ValueError(f"{source} {problem}. Pass --config with one of: {', '.join(self.configs)}.")
         if videos is not None and not Path(videos).is_dir():
             raise ValueError(f"--videos {videos} is not a folder.")
-        if videos is None and (folder / LOCAL_FILE).is_file():
-            videos = read_json(folder / LOCAL_FILE)["videos"]
 
         self.source, self.folder, self.default_store, self.config = source, folder, default_store, config
-        self.video_root = None if videos is None else Path(videos).resolve()
+        self.local = LocalFiles.read(folder)
+        self._given_root = None if videos is None else Path(videos).resolve()
         self.name: str = self._info["name"]
         self.redistributable: bool | None = self._info["redistributable"]
-        self.task: Task = self._info["configs"][config]["task"]
+        self.task: TaskName = self._info["configs"][config]["task"]
         self.fingerprint: str = self._info["configs"][config]["fingerprint"]
         self._splits: dict[str, dict[str, Any]] = self._info["configs"][config]["splits"]
         self.splits = list(self._splits)
@@ -164,6 +159,9 @@ class Table:
         """For what all of a folder's configs have in common."""
         return cls.open(folder, next(iter(read_json(folder / INFO_FILE)["configs"])))
 
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
     @property
     def identity(self) -> dict[str, str]:
         """How a run's records name this table."""
@@ -184,10 +182,32 @@ class Table:
         return list(map(Question, *self._read(split, QUESTION_SCHEMA.names)))
 
     @cached_property
+    def video_root(self) -> Path | None:
+        if self._given_root:
+            return self._given_root
+        with pq.ParquetFile(self.folder / VIDEOS_FILE) as file:
+            return self.local.video_root(file.read(["path"])["path"].to_pylist())
+
+    @cached_property
     def videos(self) -> Videos:
         """The videos that this config asks about."""
         wanted = {video_id for split in self.splits for video_id in self._read(split, ["video_id"])[0]}
         return Videos(self.folder / VIDEOS_FILE, self.video_root, wanted)
+
+    @property
+    def hub_id(self) -> str | None:
+        return None if (self.folder / LOCAL_FILE).exists() or Path(self.source).exists() else self.source
+
+    def current_subtitles(self, video_id: str) -> Path | None:
+        """The subtitle file beside a video, or beside where it would be, unless the table's own words come first."""
+        follows_sidecars = self.name == CUSTOM and self.local.follows_sidecars
+        if not self.video_root or (not follows_sidecars and self.videos.words(video_id, "subtitles").is_valid):
+            return None
+        return find_subtitles(self.videos.paths.get(video_id) or self.video_root / self.videos.relative_paths[video_id])
+
+    def content_of(self, video_id: str) -> str | None:
+        """What a video has in common with its copies: from its file, or else as `prepare` saw it."""
+        return content_id(self.videos.paths.get(video_id)) or self.local.contents.get(video_id)
 
     @cached_property
     def has_spans(self) -> bool:

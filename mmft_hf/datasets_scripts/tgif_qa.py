@@ -4,9 +4,9 @@ from functools import partial
 from pathlib import Path
 
 from mmft_hf.datasets_scripts.records import Record, read_csv_records
-from mmft_hf.datasets_scripts.release import About, Config, Release, find_in_release, first_word, read_question_files
-from mmft_hf.datasets_scripts.table import Question
-from mmft_hf.modeling.formats import Task
+from mmft_hf.datasets_scripts.release import About, Config, Release, find_in_release, first_word
+from mmft_hf.modeling.formats import TaskName
+from mmft_hf.questions import Question
 
 ABOUT = About(
     name="tgif-qa",
@@ -14,7 +14,7 @@ ABOUT = About(
     terms="From https://github.com/YunseokJANG/tgif-qa (Jang et al., 2017). For academic use only.",
     redistributable=False,
 )
-TASKS: dict[str, Task] = {
+TASKS: dict[str, TaskName] = {
     "action": "multiple_choice",
     "transition": "multiple_choice",
     "frameqa": "open_ended",
@@ -36,7 +36,7 @@ def read(raw: Path, videos: Path | None = None) -> Release:
     release = Release(ABOUT, {name: Config(TASKS[name], OFFICIAL_ROWS[name]) for name in TASKS})
     gifs: dict[str, str] = {}
     read_file = partial(read_csv_records, is_header=lambda header: "gif_name" in header)
-    for (name, split), record in read_question_files(raw, QUESTION_FILES, read_file):
+    for (name, split), record in release.read_questions(raw, QUESTION_FILES, read_file):
         question, gif = _question(record, TASKS[name]), record.text("gif_name")
         if (earlier := gifs.setdefault(question.video_id, gif)) != gif:
             raise record.error(f"the key {question.video_id} is {gif} here, and {earlier} in an earlier row.")
@@ -45,7 +45,7 @@ def read(raw: Path, videos: Path | None = None) -> Release:
     return release
 
 
-def _question(record: Record, task: Task) -> Question:
+def _question(record: Record, task: TaskName) -> Question:
     question, question_type = record.text("question"), first_word(record.text("question"))
     choices, answer, label = [], record.text("answer"), None
     if task == "multiple_choice":

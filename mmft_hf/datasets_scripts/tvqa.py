@@ -10,10 +10,11 @@ import pyarrow as pa
 
 from mmft_hf.datasets_scripts.plain_pickle import index_string_lists
 from mmft_hf.datasets_scripts.records import Record, read_json_records
-from mmft_hf.datasets_scripts.release import About, Config, Release, find_in_release, first_word, read_question_files
-from mmft_hf.datasets_scripts.table import CUES, Question
+from mmft_hf.datasets_scripts.release import About, Config, Release, find_in_release, first_word
+from mmft_hf.datasets_scripts.table import CUES
 from mmft_hf.media.subtitles import clean_text, read_subtitles
 from mmft_hf.modeling.formats import Cue
+from mmft_hf.questions import Question
 
 ABOUT = About(
     name="tvqa",
@@ -28,7 +29,7 @@ FRAMES_PER_SECOND = 3
 
 def read(raw: Path, videos: Path | None = None) -> Release:
     release = Release(ABOUT, {"default": Config("multiple_choice", OFFICIAL_ROWS)})
-    for split, record in read_question_files(raw, QUESTION_FILES):
+    for split, record in release.read_questions(raw, QUESTION_FILES):
         release.add(record, _question(record, labelled=split != "test" or "answer_idx" in record.cells), split)
     release.find_videos(videos or find_in_release(raw, "frames_hq") or raw, lambda clip: [clip])
     _add_subtitles(release, raw)
@@ -69,9 +70,11 @@ def _add_subtitles(release: Release, raw: Path) -> None:
         for clip, video in release.videos.items():
             if (path := folder / f"{clip}.srt").is_file():
                 video.subtitles = partial(_read_srt, path)
+                release.sources["subtitles"].append(path)
             else:
                 video.lacks = f"no subtitle file {path}"
     elif file := find_in_release(raw, "tvqa_preprocessed_subtitles.jsonl"):
+        release.sources["subtitles"].append(file)
         subtitles = {record.text("vid_name"): _read_listed_cues(record) for record in read_json_records(file)}
         for clip, video in release.videos.items():
             video.subtitles = subtitles.get(clip)
@@ -100,6 +103,7 @@ def _dialogue(cues: Iterable[Cue]) -> list[Cue]:
 
 def _add_concepts(release: Release, path: Path) -> None:
     concepts = index_string_lists(path)
+    release.sources["concepts"].append(path)
     for clip, video in release.videos.items():
         if clip in concepts:
             video.concepts = partial(_frame_cues, concepts[clip])

@@ -12,6 +12,7 @@ from huggingface_hub import RepoCard
 from tqdm import tqdm
 
 from mmft_hf.datasets_scripts import table
+from mmft_hf.datasets_scripts.local_files import LocalFiles
 from mmft_hf.datasets_scripts.release import SPLITS, About, Config, Release, VideoSource
 from mmft_hf.files import file_hash, read_text, write_json, write_text
 
@@ -39,7 +40,7 @@ _INVITATION = (
 )
 
 
-def write_table(release: Release, videos: Mapping[str, VideoSource], folder: Path, earlier_card: Path) -> None:
+def write_table(release: Release, videos: Mapping[str, VideoSource], folder: Path, earlier_card: Path | None) -> None:
     """Fill an empty folder with `videos` and the questions about them. What was added to `earlier_card` is kept."""
     videos_hash = _write_videos(videos, folder / table.VIDEOS_FILE)
     configs = {name: _write_config(name, config, videos, folder) for name, config in release.configs.items()}
@@ -51,11 +52,13 @@ def write_table(release: Release, videos: Mapping[str, VideoSource], folder: Pat
         "format_version": table.FORMAT_VERSION,
         "name": release.about.name,
         "redistributable": release.about.redistributable,
-        "words": [kind for kind in ("subtitles", "concepts") if any(getattr(v, kind) for v in videos.values())],
+        "words": [kind for kind in table.WORDS if any(getattr(v, kind) for v in videos.values())],
         "configs": configs,
     }
     write_json(folder / table.INFO_FILE, info)
-    write_json(folder / table.LOCAL_FILE, {"videos": release.video_root and str(release.video_root)})
+    contents = {video_id: video.content for video_id, video in videos.items() if video.content}
+    local = LocalFiles(folder, contents=contents, follows_sidecars=release.follows_sidecars)
+    local.write(release.video_root, release.sources)
     write_text(folder / table.CARD_FILE, _card(release.about, configs, videos_hash, earlier_card))
 
 
@@ -94,12 +97,13 @@ def _row_groups(videos: Mapping[str, VideoSource]) -> Iterator[list[dict[str, An
             yield rows
             rows, size = [], 0
         subtitles, concepts = (read() if read else None for read in (video.subtitles, video.concepts))
+        video.has_words = bool(subtitles)
         rows.append({"video_id": video_id, "path": video.path, "subtitles": subtitles, "concepts": concepts})
         size += 1 + len(subtitles or ()) + len(concepts or ())
     yield rows
 
 
-def _card(about: About, configs: dict[str, Any], videos_hash: str, earlier_card: Path) -> str:
+def _card(about: About, configs: dict[str, Any], videos_hash: str, earlier_card: Path | None) -> str:
     def entry(name: str, content_hash: str, files: dict[str, str]) -> dict[str, Any]:
         # `datasets` caches a folder by its name and this YAML. Without the hash it would keep serving the old rows.
         data_files = [{"split": split, "path": path} for split, path in files.items()]
@@ -128,9 +132,9 @@ def _card(about: About, configs: dict[str, Any], videos_hash: str, earlier_card:
     return CARD.format(metadata=header, about=about, rows="\n".join(rows), ending=_ENDING + notes)
 
 
-def _added_to(card: Path) -> tuple[dict[str, Any], str]:
+def _added_to(card: Path | None) -> tuple[dict[str, Any], str]:
     """An earlier card's metadata, and the text that follows ours."""
-    if not card.is_file():
+    if not (card and card.is_file()):
         return {}, _INVITATION
     try:
         earlier = RepoCard(read_text(card, _MAX_CARD_BYTES))

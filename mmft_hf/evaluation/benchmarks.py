@@ -7,8 +7,9 @@ from typing import Any
 
 import yaml
 
-from mmft_hf.datasets_scripts.table import Question, Table
+from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.inference import Predictor
+from mmft_hf.questions import Question
 
 OTHERS = "others"
 

@@ -1,16 +1,16 @@
 """Where the marks of a page's charts go. The template draws them as SVG."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mmft_hf.evaluation.evidence import stream_name
 from mmft_hf.evaluation.wording import METRIC_NAMES
 
 Points = list[tuple[float, float]]
 
-_MOST_TICKS = 5
+_MOST_TICKS, _MOST_CONFUSED_ANSWERS = 5, 12
 
 
 class Axis:
@@ -46,18 +46,16 @@ def metric_axis(values: Iterable[float], metric: str) -> Axis:
     return Axis(values, lambda share: f"{100 * share:g}%") if metric == "accuracy" else Axis(values)
 
 
-def training_charts(training: Mapping[str, Any], metric: str) -> list[LineChart]:
+def training_charts(training: Mapping[str, Any], metric: str, streams: Mapping[str, str]) -> list[LineChart]:
     """The loss, and the score of the model and of each stream on the questions that chose the checkpoint."""
     history: Sequence[dict[str, float]] = training.get("history", [])
 
     def line(key: str) -> Points:
         return [(entry["step"], entry[key]) for entry in history if key in entry]
 
-    prefix = f"eval_{metric}_"
-    streams = dict.fromkeys(key.removeprefix(prefix) for entry in history for key in entry if key.startswith(prefix))
     scores = {"model": line(f"eval_{metric}")}
     if len(streams) > 1:
-        scores |= {f"{name.upper()}: {stream_name(name)}": line(prefix + name) for name in streams}
+        scores |= {label: line(f"eval_{metric}_{key}") for key, label in streams.items()}
     steps = {"second stage": training.get("first_stage_steps"), "kept": training.get("best_step")}
     marks = {name: step for name, step in steps.items() if step}
 
@@ -70,3 +68,12 @@ def training_charts(training: Mapping[str, Any], metric: str) -> list[LineChart]
 
     scored = f"{METRIC_NAMES[metric]} on {training.get('selected_on')}"
     return chart(scored, scores, metric) + chart("Training loss", {"loss": line("loss")}, "loss")
+
+
+def confusion_matrix(predictions: Iterable[Mapping[str, Any]]) -> dict[Any, dict[Any, int]]:
+    """For each true answer, how often each answer was given. It is empty where there are too many to take in."""
+    pairs = Counter((row["answer"], row["prediction"]) for row in predictions if row["answer"] is not None)
+    answers = sorted({answer for pair in pairs for answer in pair})
+    if not 2 <= len(answers) <= _MOST_CONFUSED_ANSWERS:
+        return {}
+    return {true: {given: pairs[true, given] for given in answers} for true in sorted({true for true, _ in pairs})}

@@ -1,35 +1,37 @@
 """What a score is worth: the best of some simple guessers that see no video, and a swap of the videos."""
 
-import hashlib
 import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import lru_cache, partial
 
-from mmft_hf.datasets_scripts.table import Question
-from mmft_hf.evaluation.scoring import Answer, question_scores
+from mmft_hf.questions import Question, in_hash_order
+from mmft_hf.tasks import Count, Label, MultipleChoice, OpenEnded, Task
 
-Labelled = Sequence[tuple[Question, Answer]]
-Guesser = Callable[[Question], Answer]
+Labelled = Sequence[tuple[Question, Label]]
+Guesser = Callable[[Question], Label]
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT_VIDEOS = 0.2, 2000
 _MOST_TRIAL_QUESTIONS = 50_000  # enough to tell the guessers apart
 _WORD = re.compile(r"\w+")
 
 
-def guess_without_video(task: str, train: Labelled, questions: Sequence[Question]) -> tuple[str, list[Answer]]:
-    """The name and the answers of the guesser that does best on held-out training videos, fitted on all of `train`."""
-    videos = _shuffled({question.video_id for question, _ in train})
+def guess_without_video(
+    task: Task, known: Sequence[Question], questions: Sequence[Question]
+) -> tuple[str, list[Label]]:
+    """The name and the answers of the guesser that does best on held-out training videos, fitted on all of `known`."""
+    train = [(question, task.true_label(question)) for question in known]
+    videos = in_hash_order({question.video_id for question, _ in train})
     held = set(videos[: min(math.ceil(_HELD_OUT_SHARE * len(videos)), _MOST_HELD_OUT_VIDEOS)])
     held_out, truth = zip(*(pair for pair in train if pair[0].video_id in held), strict=True)
     rest = [pair for pair in train if pair[0].video_id not in held] or train
     rest = rest[:: math.ceil(len(rest) / _MOST_TRIAL_QUESTIONS)]
-    guessers = _GUESSERS[task]
+    guessers = _GUESSERS[task.name]
 
     def merit(name: str) -> float:
-        score = question_scores(task, list(map(guessers[name](rest), held_out)), truth).mean()
-        return -score if task == "count" else score
+        score = task.question_scores(list(map(guessers[name](rest), held_out)), truth).mean()
+        return score if task.greater_is_better else -score
 
     best = max(guessers, key=merit)
     guesses = list(map(guessers[best](train), questions))
@@ -44,18 +46,13 @@ def swap_videos(questions: Sequence[Question]) -> list[Question] | None:
         by_video[question.video_id].append(question)
     if len(by_video) < 2:
         return None
-    ring = [by_video[video] for video in _shuffled(by_video)]
+    ring = [by_video[video] for video in in_hash_order(by_video)]
     partners = {
         question.id: others[place % len(others)]
         for own, others in zip(ring, ring[1:] + ring[:1], strict=True)
         for place, question in enumerate(own)
     }
     return [partners[question.id] for question in questions]
-
-
-def _shuffled(videos: Iterable[str]) -> list[str]:
-    """A fixed order that parts neighbours, since those are often clips of one scene."""
-    return sorted(videos, key=lambda video: hashlib.md5(video.encode(), usedforsecurity=False).digest())
 
 
 @lru_cache(maxsize=2**20)
@@ -109,7 +106,7 @@ def _by_company(train: Labelled) -> Guesser:
     return guess
 
 
-def _by_opening(typical: Callable[[list], Answer], lengths: Sequence[int | None], train: Labelled) -> Guesser:
+def _by_opening(typical: Callable[[list], Label], lengths: Sequence[int | None], train: Labelled) -> Guesser:
     """The typical answer to questions that begin with the same words, for the first of `lengths` that was seen."""
     seen = defaultdict(list)
     for question, answer in train:
@@ -117,14 +114,14 @@ def _by_opening(typical: Callable[[list], Answer], lengths: Sequence[int | None]
             seen[length, _words(question.question)[:length]].append(answer)
     answer_for = lru_cache(maxsize=None)(lambda key: typical(seen[key]))
 
-    def guess(question: Question) -> Answer:
+    def guess(question: Question) -> Label:
         keys = ((length, _words(question.question)[:length]) for length in lengths)
         return answer_for(next(key for key in keys if key in seen))
 
     return guess
 
 
-def _opening_guessers(name: str, typical: Callable[[list], Answer]) -> dict[str, Callable[[Labelled], Guesser]]:
+def _opening_guessers(name: str, typical: Callable[[list], Label]) -> dict[str, Callable[[Labelled], Guesser]]:
     openings: dict[str, list[int | None]] = {
         "": [0],
         " for the question's first word": [1, 0],
@@ -135,7 +132,7 @@ def _opening_guessers(name: str, typical: Callable[[list], Answer]) -> dict[str,
 
 
 _GUESSERS: dict[str, dict[str, Callable[[Labelled], Guesser]]] = {  # of equals, the first is taken
-    "multiple_choice": {
+    MultipleChoice.name: {
         "the commonest position": _by_position,
         "the longest choice": partial(_by_length, 1),
         "the shortest choice": partial(_by_length, -1),
@@ -146,6 +143,6 @@ _GUESSERS: dict[str, dict[str, Callable[[Labelled], Guesser]]] = {  # of equals,
         "the choice whose words are most often right": partial(_by_record, lambda _, choice: _words(choice)),
         "naive Bayes on which choices appear together": _by_company,
     },
-    "open_ended": _opening_guessers("the commonest answer", lambda answers: Counter(answers).most_common(1)[0][0]),
-    "count": _opening_guessers("the mean count", lambda counts: math.floor(sum(counts) / len(counts) + 0.5)),
+    OpenEnded.name: _opening_guessers("the commonest answer", lambda answers: Counter(answers).most_common(1)[0][0]),
+    Count.name: _opening_guessers("the mean count", lambda counts: math.floor(sum(counts) / len(counts) + 0.5)),
 }

@@ -9,16 +9,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from mmft_hf.evaluation.ensemble import probabilities
 from mmft_hf.evaluation.markup import render
-from mmft_hf.inference import Prediction, answer_names, rounded_count
+from mmft_hf.families.base import Evidence, family_of
+from mmft_hf.inference import Prediction
 from mmft_hf.media.frames import VideoLike
 from mmft_hf.media.reader import sample_frames
 from mmft_hf.modeling.base import VideoQAConfig
-from mmft_hf.modeling.formats import OVERLAP
 from mmft_hf.modeling.processing import VideoQAProcessor
-
-STREAM_NAMES = {"q": "question", "v": "concepts", "s": "subtitles", "img": "frames", OVERLAP: "word overlap"}
+from mmft_hf.tasks import Label, probabilities, task_of
 
 _MOST_CHOICES, _MOST_OPEN_ANSWERS = 10, 5
 _PLAIN_FRAMES, _FRAME_SIDE = 6, 144
@@ -39,7 +37,7 @@ class _Option:
 
 @dataclass
 class _Shot:
-    """A frame; for GNNM-VQA it stands for a clip, and has the weights of that clip and of its frames."""
+    """A frame. Where it stands for a clip, it has the weights of that clip and of its frames."""
 
     seconds: float | None = None
     picture: str | None = None
@@ -56,65 +54,58 @@ def render_evidence(
     prediction: Prediction,
     video: VideoLike | None = None,
     *,
-    truth: int | str | None = None,
+    truth: Label | None = None,
     caption: str = "",
     with_style: bool = True,
 ) -> str:
     """A fragment without scripts or links, which takes its text colour from the page around it, light or dark.
 
     Args:
-        inputs: the processor's keyword arguments, of which `subtitles`, `concepts`, `start` and `end` are read.
+        inputs: the processor's keyword arguments.
         prediction: from `Predictor.predict(..., evidence=True)`.
         video: where frames come from. Without it there are none.
         truth: the right choice's index, the right answer or the right count, if it is known.
         caption: a line above the question.
         with_style: false on a page that includes `evidence.css.jinja` itself.
     """
-    options = [] if config.task == "count" else _options(config, choices or [], prediction, truth)
-    count = rounded_count(config, prediction.logits[0]) if config.task == "count" else None
-    right = count == truth if config.task == "count" else any(option.chosen and option.true for option in options)
-    shots, why_no_frames = _shots(processor, inputs, prediction, video)
-    words = {
-        name: processor.context(dict(inputs), name)
-        for name in ("subtitles", "concepts")
-        if name in processor.video_inputs
-    }
+    task = task_of(config)
+    evidence = family_of(config).evidence(
+        config, processor, dict(inputs), prediction.evidence, int(prediction.logits.argmax())
+    )
+    answer, options = task.decode(prediction.logits), []
+    if task.has_probabilities:
+        options = _options(task.names(choices or []), task.has_choices, prediction, evidence, truth)
+    shots, why_no_frames = _shots(processor, inputs, evidence, video)
     return render(
         "evidence.html",
         question=question,
         caption=caption,
         options=options,
-        count=count,
+        count=None if task.has_probabilities else answer,
         unrounded=float(prediction.logits[0]),
         truth=truth,
-        right=right,
-        streams={name: stream_name(name) for name in prediction.stream_logits},
-        sources=getattr(config, "sources", []),
+        right=answer == truth,
+        streams={key: config.stream_names[key] for key in prediction.stream_logits},
+        attention_names=evidence.attention_names,
         shots=shots,
         why_no_frames=why_no_frames,
-        words=words,
+        passages=evidence.passages,
         with_style=with_style,
     )
 
 
-def stream_name(stream: str) -> str:
-    """What a stream reads, in words. A single BERT's stream is named by several letters."""
-    return STREAM_NAMES.get(stream) or " and ".join(STREAM_NAMES[letter] for letter in stream)
-
-
 def _options(
-    config: VideoQAConfig, choices: Sequence[str], prediction: Prediction, truth: int | str | None
+    names: Sequence[str], are_choices: bool, prediction: Prediction, evidence: Evidence, truth: Label | None
 ) -> list[_Option]:
     """The choices in their order, or the likeliest answers; and the true one in any case."""
-    names, joint = answer_names(config, choices), probabilities(prediction.logits)
+    joint, attention = probabilities(prediction.logits), evidence.attention
     streams = [probabilities(logits) for logits in prediction.stream_logits.values()]
-    attention = prediction.evidence.get("fusion_attention")
-    true = [index for index, name in enumerate(names) if truth == (index if choices else name)]
+    true = [index for index, name in enumerate(names) if truth == (index if are_choices else name)]
     ranked = np.argsort(-prediction.logits, kind="stable").tolist()
-    shown = list(dict.fromkeys(ranked[: _MOST_CHOICES if choices else _MOST_OPEN_ANSWERS] + true))
+    shown = list(dict.fromkeys(ranked[: _MOST_CHOICES if are_choices else _MOST_OPEN_ANSWERS] + true))
     return [
         _Option(
-            letter=(chr(ord("A") + index) if len(choices) <= 26 else str(index + 1)) if choices else "",
+            letter=(chr(ord("A") + index) if len(names) <= 26 else str(index + 1)) if are_choices else "",
             text=names[index],
             probability=float(joint[index]),
             chosen=index == ranked[0],
@@ -122,25 +113,23 @@ def _options(
             streams=[float(stream[index]) for stream in streams],
             attention=[] if attention is None else attention[index].tolist(),
         )
-        for index in (sorted(shown) if choices else shown)
+        for index in (sorted(shown) if are_choices else shown)
     ]
 
 
 def _shots(
-    processor: VideoQAProcessor, inputs: Mapping[str, Any], prediction: Prediction, video: VideoLike | None
+    processor: VideoQAProcessor, inputs: Mapping[str, Any], evidence: Evidence, video: VideoLike | None
 ) -> tuple[list[_Shot], str | None]:
-    """A frame for each of GNNM-VQA's clips, or else a few across the span; and why not, if the video is unreadable."""
+    """A frame for each weighted clip, or else a few across the span; and why not, if the video is unreadable."""
     spec = processor.feature_spec
     shots: list[_Shot] = []
     count, places = _PLAIN_FRAMES, list(range(_PLAIN_FRAMES))
-    if "clip_weights" in prediction.evidence:
-        clips, frames = (prediction.evidence[name] for name in ("clip_weights", "frame_weights"))
-        chosen = int(prediction.logits.argmax()) if len(clips) > 1 else 0
-        pairs = zip(clips[chosen].tolist(), frames[chosen].tolist(), strict=True)
-        shots = [_Shot(weight=weight, frame_weights=within) for weight, within in pairs]
-        if spec.sampling == "uniform":  # the very frame that weighs most in each clip
-            count = frames[chosen].size
-            places = (np.arange(len(shots)) * frames.shape[-1] + frames[chosen].argmax(axis=-1)).tolist()
+    if (clips := evidence.clip_weights) is not None:
+        frames = evidence.frame_weights
+        within = [[]] * len(clips) if frames is None else frames.tolist()
+        shots = [_Shot(weight=weight, frame_weights=it) for weight, it in zip(clips.tolist(), within, strict=True)]
+        if spec.sampling == "uniform" and frames is not None:  # the very frame that weighs most in each clip
+            count, places = frames.size, (np.arange(len(shots)) * frames.shape[-1] + frames.argmax(axis=-1)).tolist()
         else:  # the clips' centres divide the span evenly
             count = 8 * (len(shots) + 1)
             places = list(range(8, count, 8))

@@ -4,52 +4,34 @@ import csv
 import io
 import json
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from mmft_hf.datasets_scripts.records import read_json_records
+from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.evaluation.benchmarks import server_files
-from mmft_hf.evaluation.report import Report
-from mmft_hf.evaluation.scoring import question_scores, true_answers
-from mmft_hf.files import write_json, write_text
+from mmft_hf.evaluation.findings import Findings
+from mmft_hf.files import as_json, write_json
+from mmft_hf.outputs import check_output, write_output
 
 logger = logging.getLogger(__name__)
 
 PREDICTION_SUFFIXES = (".json", ".jsonl", ".csv")
+_META_FILE = "meta.json"
 
 
-def prediction_rows(report: Report) -> Iterator[dict[str, Any]]:
-    """Each question's answer and, if it is labelled, the true one as it is scored."""
-    task, predicted = report.config.task, report.predicted
-    for question, answer, score in zip(report.questions, predicted.answers, predicted.scores, strict=True):
-        truth = [] if question.answer is None else true_answers(report.config, [question])
-        mark = question_scores(task, [answer], truth).item() if truth else None
-        row: dict[str, Any] = {"id": question.id, "video_id": question.video_id, "question": question.question}
-        if task == "count":
-            yield row | {
-                "prediction": answer,
-                "unrounded": score,
-                "answer": next(iter(truth), None),
-                "squared_error": mark,
-            }
-            continue
-        chosen = {"prediction": question.choices[int(answer)], "label": answer} if question.choices else {}
-        row |= {"prediction": answer} | chosen
-        yield row | {"score": score, "answer": question.answer, "correct": None if mark is None else bool(mark)}
-
-
-def write_predictions(report: Report, path: Path) -> None:
+def write_predictions(report: Findings, path: Path) -> None:
     """An object keyed by id (.json), or a row for each question (.jsonl, .csv)."""
-    rows = list(prediction_rows(report))
+    rows = report.predictions()
     if path.suffix.lower() == ".json":
-        write_json(path, {row.pop("id"): row for row in rows})
+        write_output(path, as_json({row.pop("id"): row for row in rows}))
     elif path.suffix.lower() == ".csv":
         sheet = io.StringIO()
         csv.writer(sheet).writerows([rows[0], *(map(_as_cell, row.values()) for row in rows)])
-        write_text(path, "\ufeff" + sheet.getvalue())  # without the mark, Excel does not read UTF-8
+        write_output(path, "\ufeff" + sheet.getvalue())  # without the mark, Excel does not read UTF-8
     else:
-        write_text(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+        write_output(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
 
 
 def _as_cell(value: Any) -> Any:
@@ -57,16 +39,32 @@ def _as_cell(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
 
-def write_submission(reports: Sequence[Report], folder: Path) -> None:
+def check_submission(table: Table, folder: Path) -> None:
+    if folder.is_file():
+        raise ValueError(f"--submission takes a folder, and {folder} is a file.")
+    for name in server_files(table).values():
+        check_output(folder / name)
+    _filled_in(folder)
+
+
+def _filled_in(folder: Path) -> dict[str, Any]:
+    records = list(read_json_records(file)) if (file := folder / _META_FILE).is_file() else []
+    if records and not (len(records) == 1 and records[0].cells.keys() & {"model_name", "author"}):
+        raise ValueError(f"{file} is not a submission's, and would be replaced. Choose another folder.")
+    return dict(records[0].cells) if records else {}
+
+
+def write_submission(reports: Sequence[Findings], folder: Path) -> None:
     """The server's file for each report's split, and `meta.json`, in which what the user has filled in stays."""
     for report in reports:
         answers = zip(report.questions, report.predicted.answers, strict=True)
-        write_json(folder / server_files(report.table)[report.split], {row.id: label for row, label in answers})
+        write_output(
+            folder / server_files(report.table)[report.split], as_json({it.id: label for it, label in answers})
+        )
         if report.coverage < 1:
             logger.warning("The server expects every question, and some of the %s split lack a video.", report.split)
     meta = {"model_name": report.config.model_type, "show_on_leaderboard": False}
     meta |= dict.fromkeys(["author", "institution", "description", "paper_link", "code_link"], "")
-    if (file := folder / "meta.json").is_file():
-        meta |= next(read_json_records(file)).cells
+    meta |= _filled_in(folder)
     with_spans = [predictor.processor.use_time_spans for predictor, _ in report.ensemble.members]
-    write_json(file, meta | {"is_ensemble": len(with_spans) > 1, "with_ts": any(with_spans)})
+    write_json(folder / _META_FILE, meta | {"is_ensemble": len(with_spans) > 1, "with_ts": any(with_spans)})

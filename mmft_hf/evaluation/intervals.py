@@ -23,24 +23,26 @@ class Score:
         return {name: self.value, "interval": interval, "num_questions": self.num_questions}
 
 
-def mean_by_video(values: np.ndarray, videos: Sequence[Any] | np.ndarray, *, share: bool = False) -> Score:
-    """The mean of one value a question, with a percentile bootstrap that the questions' order does not move.
+def mean_by_video(values: np.ndarray, videos: Sequence[Any] | np.ndarray, limits: tuple[float, float]) -> Score:
+    """The mean of one value a question, with Gaffke's interval, which the questions' order does not move.
 
-    Args:
-        share: the values are 0 or 1. If all are the same, so is every resample, and the interval is instead the exact
-            binomial one for that many videos.
+    That is a Bayesian bootstrap with one more video, at the lower of the values' `limits` for the lower bound and at
+    the upper for the upper. With one question a video it is the exact binomial interval; with many videos it is the
+    ordinary bootstrap's.
     """
     video = np.unique(videos, return_inverse=True)[1]
     sums, sizes = np.bincount(video, values), np.bincount(video)
     mean, count = float(values.mean()), len(sizes)
     if count < 2:
         return Score(mean, None, len(values))
-    if share and mean in (0, 1):
-        bound = _TAIL ** (1 / count)
-        return Score(mean, (bound, 1.0) if mean else (0.0, 1 - bound), len(values))
+    if np.ptp(values) == 0:  # only the added video's weight matters, and its quantile is known
+        low, high = (mean + (limit - mean) * (1 - _TAIL ** (1 / count)) for limit in limits)
+        return Score(mean, (low, high), len(values))
 
-    chance = np.random.default_rng(0)
-    draws = (chance.integers(count, size=(_RESAMPLES_AT_ONCE, count)) for _ in range(_RESAMPLES // _RESAMPLES_AT_ONCE))
-    means = np.concatenate([sums[drawn].sum(axis=1) / sizes[drawn].sum(axis=1) for drawn in draws])
-    low, high = np.quantile(means, [_TAIL, 1 - _TAIL]).tolist()
-    return Score(mean, (low, high), len(values))
+    chance, means = np.random.default_rng(0), []
+    for _ in range(_RESAMPLES // _RESAMPLES_AT_ONCE):
+        weights = chance.standard_exponential((_RESAMPLES_AT_ONCE, count + 1))
+        own, added = weights[:, 1:], weights[:, 0] * sizes.mean()
+        means.append((own @ sums + np.outer(limits, added)) / (own @ sizes + added))
+    lows, highs = np.concatenate(means, axis=1)
+    return Score(mean, (float(np.quantile(lows, _TAIL)), float(np.quantile(highs, 1 - _TAIL))), len(values))

@@ -1,25 +1,22 @@
 """A run's `metrics.json`: how it was trained, and the scores that its card shows."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-from transformers.utils import cached_file
+from typing import Any
 
 from mmft_hf.datasets_scripts.release import first_word
 from mmft_hf.datasets_scripts.table import Table
+from mmft_hf.evaluation.findings import Findings
 from mmft_hf.files import read_json, write_json
-from mmft_hf.run_files import METRICS_FILE
-
-if TYPE_CHECKING:
-    from mmft_hf.evaluation.report import Report
+from mmft_hf.media.pretrained import ModelSource
+from mmft_hf.run_folder import METRICS_FILE
 
 _QUESTION_WORDS = {"what", "who", "where", "why", "how", "when", "which", "whose", "is", "are", "does", "do", "did"}
 
 
 def read_metrics(run: str | Path) -> dict[str, Any]:
     """Those of a folder or of a model on the Hub. A model that was saved by hand has none."""
-    file = cached_file(str(run), METRICS_FILE, _raise_exceptions_for_missing_entries=False)
-    return read_json(Path(file)) if file else {}
+    file = ModelSource(str(run)).file(METRICS_FILE)
+    return read_json(file) if file else {}
 
 
 def chose_checkpoint_on(run: str | Path, table: Table, split: str) -> bool:
@@ -27,14 +24,14 @@ def chose_checkpoint_on(run: str | Path, table: Table, split: str) -> bool:
     return training.get("selected_on") == split and training["dataset"]["fingerprint"] == table.fingerprint
 
 
-def as_record(report: "Report") -> dict[str, Any]:
+def as_record(report: Findings) -> dict[str, Any]:
     """A report that can go to the Hub: without paths, and without the types that are only a question's own words."""
     record = {name: value for name, value in report.to_dict().items() if name not in ("runs", "comparison")}
     quoted = {first_word(question.question) for question in report.questions} - _QUESTION_WORDS
     return record | {"by_type": {name: score for name, score in record["by_type"].items() if name not in quoted}}
 
 
-def record_report(run: Path, report: "Report") -> None:
+def record_report(run: Path, report: Findings) -> None:
     """Store a report under "evaluations", in place of any earlier one for the same table, config and split."""
 
     def key(entry: dict[str, Any]) -> tuple[str, ...]:

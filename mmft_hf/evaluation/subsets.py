@@ -4,7 +4,7 @@ import csv
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from mmft_hf.datasets_scripts.records import (
@@ -16,15 +16,12 @@ from mmft_hf.datasets_scripts.records import (
     read_csv_records,
     read_json_records,
 )
-from mmft_hf.datasets_scripts.table import Question, Table
+from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.files import read_text
+from mmft_hf.questions import Question, labelled
 
 _ID_COLUMN = re.compile(r"(q|question)?[ _-]?ids?", re.IGNORECASE)
 _NAMED_IN_ERRORS = 5
-
-
-def labelled(questions: Sequence[Question]) -> list[Question]:
-    return [question for question in questions if question.answer is not None]
 
 
 def default_split(table: Table) -> str:

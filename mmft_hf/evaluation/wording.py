@@ -1,9 +1,12 @@
 """A report in words and figures, for the terminal and for the page."""
 
 import math
+from collections.abc import Iterator, Mapping
+from typing import Any
 
+from mmft_hf.evaluation.findings import Findings
 from mmft_hf.evaluation.intervals import Score
-from mmft_hf.evaluation.report import Report, Rival
+from mmft_hf.evaluation.scoring import Baseline
 
 CONTROL_NAMES = {"no_video": "No video", "swapped": "Swapped videos"}
 METRIC_NAMES = {"accuracy": "Accuracy", "mse": "Mean squared error"}
@@ -11,7 +14,9 @@ MOST_ROWS = 20
 
 
 def figure(value: float, metric: str, sign: str = "") -> str:
-    return f"{value:{sign}.2f}" if metric == "mse" else f"{100 * value:{sign}.1f}" + "%" * (not sign)
+    if metric == "mse":
+        return f"{value:{sign}.2f}"
+    return f"{100 * value:+.1f}" if sign else f"{value:.1%}"
 
 
 def published(value: float, metric: str) -> str:
@@ -25,36 +30,64 @@ def interval(score: Score, metric: str, sign: str = "") -> str:
     return " to ".join(figure(bound, metric, sign).removesuffix("%") for bound in score.interval)
 
 
-def difference(rival: Rival, metric: str) -> str:
-    assert rival.difference
-    size = figure(rival.difference.value, metric, "+") + " points" * (metric == "accuracy")
-    return f"{size} ({interval(rival.difference, metric, '+')})" + ", within the noise" * rival.within_noise
+def difference(baseline: Baseline, metric: str) -> str:
+    assert baseline.difference
+    unit = " points" if metric == "accuracy" else ""
+    text = f"{figure(baseline.difference.value, metric, '+')}{unit} ({interval(baseline.difference, metric, '+')})"
+    return f"{text}, within the noise" if baseline.within_noise else text
 
 
-def scope(report: Report) -> str:
+def coverage(share: float) -> str:
+    return f"{math.floor(1000 * share) / 10:g}%"  # so that only all of it reads as 100%
+
+
+def scope(report: Findings) -> str:
     """What was scored."""
     facts, table = report.to_dict(), report.table
     data = table.name if table.config == "default" else f"{table.name} {table.config}"
-    coverage = math.floor(1000 * report.coverage) / 10  # so that only all of it reads as 100%
-    return (
-        f"{data}, {report.split}{' (listed ids)' * report.subset}: {_counted(facts['num_questions'], 'question')} "
-        f"on {_counted(facts['num_videos'], 'video')}, coverage {coverage:g}%"
-    )
+    split = f"{report.split} (listed ids)" if report.subset else report.split
+    size = f"{_counted(facts['num_questions'], 'question')} on {_counted(facts['num_videos'], 'video')}"
+    return ", ".join([f"{data}, {split}: {size}", f"coverage {coverage(report.coverage)}", *lacking_inputs(facts)])
 
 
-def caveats(report: Report) -> list[str]:
-    unlabelled = report.to_dict()["num_unlabelled"] if report.score else 0
-    notes = {
-        f"Counts: {report.count_convention}.": report.count_convention,
-        f"An ensemble of {len(report.runs)} runs.": len(report.runs) > 1,
-        "The checkpoint was chosen on these questions, which flatters the score.": report.chose_checkpoint,
-        "A run that was trained on this table has seen most of these questions.": report.split == "train",
-        f"Not scored, for lack of an answer: {_counted(unlabelled, 'question')}.": unlabelled,
-    }
-    return [note for note, applies in notes.items() if applies]
+def lacking_inputs(facts: Mapping[str, Any]) -> list[str]:
+    return [f"{count:,} without {name}" for name, count in facts.get("without_input", {}).items()]
 
 
-def as_text(report: Report) -> str:
+def caveats(facts: Mapping[str, Any]) -> Iterator[str]:
+    """What to know of a report's `to_dict()`, or of a record that an earlier release stored with fewer entries."""
+    yield from _overlap(facts)
+    for name, count in facts.get("without_input", {}).items():
+        yield f"{count:,} of {facts['num_questions']:,} questions had no {name}, which the model reads."
+    if stored := facts.get("only_stored"):
+        yield f"The files of {_counted(stored, 'video')} are gone, and what the store held of them was used."
+    if facts["count_convention"]:
+        yield f"Counts: {facts['count_convention']}."
+    if len(facts.get("runs", ())) > 1:
+        yield f"An ensemble of {len(facts['runs'])} runs."
+    if facts["num_unlabelled"] and facts[facts["metric"]] is not None:
+        yield f"Not scored, for lack of an answer: {_counted(facts['num_unlabelled'], 'question')}."
+
+
+def _overlap(facts: Mapping[str, Any]) -> Iterator[str]:
+    seen, learnt, metric = facts.get("seen_in_training"), facts.get("learnt_in_training", 0), facts["metric"]
+    these = f"of these {facts['num_videos']:,} videos, or copies of them"
+    if learnt:
+        yield f"Seen in training: the run learnt from {learnt:,} {these}, so the score is too high."
+    if facts["chose_checkpoint"]:
+        yield "The checkpoint was chosen on these questions, which flatters the score."
+    elif seen and seen > learnt:
+        yield f"Seen in training: the checkpoint was chosen on {seen - learnt:,} {these}, which flatters the score."
+    if unseen := facts.get("unseen"):
+        others = _counted(unseen["num_questions"], "question")
+        yield f"On the {others} whose videos it has not seen, the score is {figure(unseen[metric], metric)}."
+    if seen is None and facts["split"] == "train":
+        yield "A run that was trained on this table has seen most of these questions."
+    elif seen is None and not facts["chose_checkpoint"]:
+        yield "The run has no full record of its training videos, so some of these may be among them."
+
+
+def as_text(report: Findings) -> str:
     """What `mmft-hf evaluate` prints."""
     if not report.score:
         return f"{scope(report)}\nThe split has no answers, so there is no score."
@@ -64,15 +97,16 @@ def as_text(report: Report) -> str:
         return [_printable(name), figure(score.value, metric), f"({interval(score, metric)})", note]
 
     rows = [row(METRIC_NAMES[metric], report.score, "95% intervals, resampled by video")]
-    rivals = {CONTROL_NAMES[name]: rival for name, rival in report.controls.items()}
-    rivals |= {"Compared run": report.comparison} if report.comparison else {}
-    for name, rival in rivals.items():
-        rows.append(row(name, rival.score, rival.about) if rival.score else [name, "none", "", rival.about])
+    baselines = {CONTROL_NAMES[name]: other for name, other in report.controls.items()}
+    baselines |= {"Compared run": report.comparison} if report.comparison else {}
+    for name, other in baselines.items():
+        rows.append(row(name, other.score, other.about) if other.score else [name, "none", "", other.about])
     if report.paper:
         rows.append(["The paper", published(report.paper["value"], metric), "", report.paper["row"]])
 
     for kind, scores in report.breakdowns.items():
-        rows += [[""] * 4, [f"By {kind}", "", "", ""]] * bool(scores)
+        if scores:
+            rows += [["", "", "", ""], [f"By {kind}", "", "", ""]]
         in_paper = (report.paper or {}).get(f"by_{kind}", {})
         for name, score in list(scores.items())[:MOST_ROWS]:
             paper = f"; the paper has {published(in_paper[name], metric)}" if name in in_paper else ""
@@ -82,12 +116,12 @@ def as_text(report: Report) -> str:
 
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     table = [f"{a:<{widths[0]}}  {b:>{widths[1]}}  {c:<{widths[2]}}  {d}".rstrip() for a, b, c, d in rows]
-    paired = [f"Against {name.lower()}: {difference(it, metric)}." for name, it in rivals.items() if it.score]
-    return "\n".join([scope(report), "", *table, "", *paired, *caveats(report)]).rstrip()
+    paired = [f"Against {name.lower()}: {difference(it, metric)}." for name, it in baselines.items() if it.score]
+    return "\n".join([scope(report), "", *table, "", *paired, *caveats(report.to_dict())]).rstrip()
 
 
 def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def _printable(name: str) -> str:

@@ -2,35 +2,20 @@
 
 import inspect
 from abc import ABC, abstractmethod
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
 import transformers
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
-from ..modeling.layers import attention
-from . import resnext
-from .frames import Pixels
-from .pretrained import Checkpoint, Normalizer, for_inference, quietly
+from mmft_hf.acceleration.frozen import PLAIN_ATTENTION, for_inference
+from mmft_hf.media import resnext
+from mmft_hf.media.frames import Pixels
+from mmft_hf.media.pretrained import ModelSource, Normalizer, quietly
 
 # On a CPU, batches whose activations stay in the cache are the fastest.
 _PIXELS_PER_BATCH = {"cpu": 4 * 224 * 224, "other": 128 * 224 * 224}
-_PLAIN_ATTENTION, _MOST_PLAIN_TOKENS = "mmft_hf_plain", 1024
-
-
-def _plain_attention(
-    module: torch.nn.Module, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *masks: Any, **options: Any
-) -> tuple[torch.Tensor, None]:
-    """Among (images, heads, tokens, width). Long or masked attention goes to the stock kernel."""
-    extras = (*masks, *(it for name, it in options.items() if name != "scaling"))
-    if query.shape != key.shape or key.shape[2] > _MOST_PLAIN_TOKENS or any(map(torch.is_tensor, extras)):
-        return sdpa_attention_forward(module, query, key, value, *masks, **options)
-    images = zip(query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2), strict=True)
-    return torch.stack([attention(*image, query.new_zeros(()), scale=options.get("scaling")) for image in images]), None
-
-
-transformers.AttentionInterface.register(_PLAIN_ATTENTION, _plain_attention)
 
 
 class Backbone(ABC):
@@ -39,10 +24,10 @@ class Backbone(ABC):
     length = 1
     side: int | None = None  # None takes any size
 
-    def __init__(self, name: str, model: torch.nn.Module, preprocessing: dict[str, Any]) -> None:
+    def __init__(self, name: str, model: torch.nn.Module, image_processor: Any) -> None:
         self.name = name
         self.model = for_inference(model)
-        self.normalize = Normalizer(preprocessing, self.model)
+        self.normalize = Normalizer(image_processor, self.model)
 
     @abstractmethod
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
@@ -71,8 +56,8 @@ class Backbone(ABC):
 class ImageBackbone(Backbone):
     """Any Hub image model, by its pooled output. Of a dual-tower model, the vision tower alone is loaded."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        config, model_class = checkpoint.config(), transformers.AutoModel
+    def __init__(self, source: ModelSource) -> None:
+        config, model_class = source.config(), transformers.AutoModel
         if config.model_type == "clip":  # its projection lies outside the tower
             config.vision_config.projection_dim = config.projection_dim
             model_class = transformers.CLIPVisionModelWithProjection
@@ -80,11 +65,11 @@ class ImageBackbone(Backbone):
         if hasattr(config, "mask_ratio"):
             config.mask_ratio = 0.0  # a masked autoencoder would hide patches at random
         if hasattr(config, "num_frames") or not hasattr(config, "num_channels"):
-            raise ValueError(f"The appearance backbone must be an image model, and {checkpoint.name} is not one.")
-        super().__init__(checkpoint.name, checkpoint.load(model_class, config), checkpoint.preprocessing())
+            raise ValueError(f"The appearance backbone must be an image model, and {source.name} is not one.")
+        super().__init__(source.name, source.load(model_class, config), source.image_processor())
         if self.normalize.device.type == "cpu" and self.model.dtype == torch.bfloat16:
             with quietly():  # a model that has no attention, or cannot change it, says so and stays as it is
-                self.model.set_attn_implementation(_PLAIN_ATTENTION)
+                self.model.set_attn_implementation(PLAIN_ATTENTION)
         resizable = "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters
         self.options = {"interpolate_pos_encoding": True} if resizable else {}
 
@@ -102,15 +87,15 @@ class ImageBackbone(Backbone):
 class VideoBackbone(Backbone):
     """Any Hub video model, by the mean of its tokens, on clips of the length and size that it was trained on."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        config = checkpoint.config()
+    def __init__(self, source: ModelSource) -> None:
+        config = source.config()
         self.length = getattr(config, "num_frames", None) or getattr(config, "frames_per_clip", 0)
         if not self.length:
             raise ValueError(
-                f"The motion backbone must be 'difference', 'resnext101' or a video model, not {checkpoint.name}."
+                f"The motion backbone must be 'difference', 'resnext101' or a video model, not {source.name}."
             )
         self.side = getattr(config, "crop_size", None) or config.image_size
-        super().__init__(checkpoint.name, checkpoint.load(transformers.AutoModel, config), checkpoint.preprocessing())
+        super().__init__(source.name, source.load(transformers.AutoModel, config), source.image_processor())
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
         if hasattr(self.model, "get_vision_features"):  # V-JEPA 2, without its predictor
@@ -123,21 +108,10 @@ class ResNeXtBackbone(Backbone):
 
     length, side = resnext.CLIP_LENGTH, resnext.FRAME_SIDE
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        assert checkpoint.weights is not None
-        raw = {"do_rescale": False, "do_normalize": False}
-        super().__init__(checkpoint.name, resnext.load_resnext(checkpoint.weights), raw)
+    def __init__(self, source: ModelSource) -> None:
+        assert source.weights is not None
+        raw = SimpleNamespace(do_rescale=False, do_normalize=False)
+        super().__init__(source.name, resnext.load_resnext(source.weights), raw)
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
         return self.model(pixels.transpose(1, 2))
-
-
-def difference_motion(appearance: np.ndarray) -> np.ndarray:
-    """Motion from appearance, (clips, frames, width) to (clips, 2 * width).
-
-    The mean step between neighbouring frames says which way things changed. The mean size of the steps says how much
-    they moved, even if they came back. Clips of one frame take the step from the clip before.
-    """
-    features = appearance.astype(np.float32)
-    steps = np.diff(features, axis=1) if features.shape[1] > 1 else np.diff(features, axis=0, prepend=features[:1])
-    return np.concatenate([steps.mean(1), np.abs(steps).mean(1)], axis=-1).astype(np.float16)

@@ -15,8 +15,10 @@ from transformers import (
     ResNetConfig,
 )
 
-from .frames import Size
-from .pretrained import Checkpoint, Normalizer, for_inference
+from mmft_hf.acceleration.frozen import for_inference
+from mmft_hf.media.frames import Size
+from mmft_hf.media.pretrained import ModelSource, Normalizer
+from mmft_hf.modeling.untrusted import without_code
 
 _RESNET_DEPTHS = {"resnet50": [3, 4, 6, 3], "resnet101": [3, 4, 23, 3]}
 _SOFTMAX_THRESHOLD, _SIGMOID_THRESHOLD = 0.7, 0.4  # scores from a softmax run much higher
@@ -55,55 +57,58 @@ def _resnet_name(name: str) -> str:
     return f"{root}.encoder.stages.{int(stage) - 1}.layers.{block}.{layer}.{part}.{leaf}"
 
 
-def _load_detector(checkpoint: Checkpoint) -> Any:
+def _load_detector(source: ModelSource) -> Any:
     """DETR's own checkpoints ask for timm's ResNet. Theirs are loaded into the same network from `transformers`."""
-    settings = DetrConfig.get_config_dict(checkpoint.name, **checkpoint.hub_arguments)[0]
-    depths = _RESNET_DEPTHS.get(settings.get("backbone"))
+    settings = without_code(source.settings())
+    depths = _RESNET_DEPTHS.get(str(settings.get("backbone")))
     uses_timm = settings.get("model_type") == "detr" and not settings.get("backbone_config")
-    if uses_timm and depths and not settings.get("dilation") and (file := checkpoint.file("model.safetensors")):
+    if uses_timm and depths and not settings.get("dilation") and (file := source.file("model.safetensors")):
         backbone = ResNetConfig(depths=depths, out_features=["stage4"])
         config = DetrConfig.from_dict(settings | {"backbone": None, "backbone_config": backbone})
         weights = {_resnet_name(name): value for name, value in load_file(file).items()}
-        return checkpoint.load(DetrForObjectDetection, config, weights)
-    config = checkpoint.config()
+        return source.load(DetrForObjectDetection, config, weights)
+    config = source.config()
     if type(config) not in MODEL_FOR_OBJECT_DETECTION_MAPPING:
-        raise ValueError(f"The detector must be an object detection model, and {checkpoint.name} is not one.")
-    return checkpoint.load(AutoModelForObjectDetection, config)
+        raise ValueError(f"The detector must be an object detection model, and {source.name} is not one.")
+    return source.load(AutoModelForObjectDetection, config)
 
 
 class Detector:
     """A detector of the DETR family (DETR, YOLOS, RT-DETR, D-FINE...), which gives boxes and scores for queries."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        self.model = for_inference(_load_detector(checkpoint))
-        self.preprocessing = checkpoint.preprocessing()
-        self.normalize = Normalizer(self.preprocessing, self.model)
+    def __init__(self, source: ModelSource) -> None:
+        self.model = for_inference(_load_detector(source))
+        self.processor = source.image_processor()
+        if not hasattr(self.processor, "post_process_object_detection"):
+            raise ValueError(
+                f"{source.name} does not name a detector's image processor in its preprocessor_config.json."
+            )
+        self.normalize = Normalizer(self.processor, self.model)
 
     def size(self, shorter_side: int) -> Size:
         """The frames to give it. A detector that was trained on squares of one size gets those."""
-        size = self.preprocessing.get("size")
-        return Size(size["height"]) if isinstance(size, dict) and "height" in size else Size(shorter_side, True)
+        height = self.processor.size.get("height")
+        return Size(height) if height else Size(shorter_side, keep_shape=True)
 
     @torch.inference_mode()
     def describe(self, frame: np.ndarray) -> list[str]:
         """A frame's unique concepts, the surest first."""
-        output = self.model(pixel_values=self.normalize(np.array([frame])))
-        logits, boxes, labels = output.logits[0].float(), output.pred_boxes[0].float(), self.model.config.id2label
-        has_no_object_class = logits.shape[-1] > len(labels)
-        scores, classes = (logits.softmax(-1)[:, :-1] if has_no_object_class else logits.sigmoid()).max(-1)
-        sure = int((scores > (_SOFTMAX_THRESHOLD if has_no_object_class else _SIGMOID_THRESHOLD)).sum())
+        output, names = self.model(pixel_values=self.normalize(np.array([frame]))), self.model.config.id2label
+        output.logits, output.pred_boxes = output.logits.float().cpu(), output.pred_boxes.float().cpu()
+        has_no_object_class = output.logits.shape[-1] > len(names)
+        threshold = _SOFTMAX_THRESHOLD if has_no_object_class else _SIGMOID_THRESHOLD
+        [found] = self.processor.post_process_object_detection(output, threshold, target_sizes=[frame.shape[:2]])
+        surest = found["scores"].argsort(descending=True, stable=True)
         concepts = [
-            f"{colour_of(_middle(frame, boxes[query].tolist()))} {label.lower().replace('_', ' ').replace(',', '')}"
-            for query in scores.topk(sure).indices
-            if (label := labels[int(classes[query])]) != "N/A"
+            f"{colour_of(_middle(frame, box))} {names[label].lower().replace('_', ' ').replace(',', '')}"
+            for label, box in zip(found["labels"][surest].tolist(), found["boxes"][surest].numpy(), strict=True)
+            if names[label] != "N/A"
         ]
         return list(dict.fromkeys(concepts))
 
 
-def _middle(frame: np.ndarray, box: list[float]) -> np.ndarray:
-    """The central half of a box (centre and size, as shares of the frame), which holds little of the background."""
-    centre, extent, shape = np.array(box[:2]), np.array(box[2:]), np.array(frame.shape[1::-1])
-    (left, top), (right, bottom) = (
-        (np.array([centre - extent / 4, centre + extent / 4]) * shape).astype(int).clip(0, shape - 1)
-    )
+def _middle(frame: np.ndarray, box: np.ndarray) -> np.ndarray:
+    """The central half of a box (left, top, right, bottom), which holds little of the background."""
+    corners, last_pixel = box.reshape(2, 2), np.array(frame.shape[1::-1]) - 1
+    (left, top), (right, bottom) = ((corners + corners.mean(axis=0)) / 2).astype(int).clip(0, last_pixel)
     return frame[top : bottom + 1, left : right + 1]

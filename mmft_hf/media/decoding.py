@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..modeling.formats import Cue
-from .frames import MAX_FRAMES, MAX_PIXELS, Frames, Size, UnreadableVideo
-from .subtitles import clean_text
+from mmft_hf.media.frames import MAX_FRAMES, MAX_PIXELS, Frames, Size, UnreadableVideo
+from mmft_hf.media.subtitles import clean_text
+from mmft_hf.modeling.formats import Cue
 
 try:
     import av

@@ -133,6 +133,6 @@ def open_frames(video: VideoLike, stills_rate: float) -> Frames:
         return Stills(video, stills_rate)
     if path.is_dir():
         return Stills(frame_files(path), stills_rate)
-    from .decoding import VideoFile  # nothing else here needs PyAV
+    from mmft_hf.media.decoding import VideoFile  # nothing else here needs PyAV
 
     return VideoFile(path)

@@ -2,23 +2,20 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..modeling.feature_spec import FeatureSpec
-from ..modeling.formats import VideoInput
-from .frames import UnreadableVideo
-from .provenance import FEATURES, RESNEXT, settings_of
-from .sampling import WHOLE
-from .store import IMPORTED, Shelf, Store
-from .work import progress_bar
-
-if TYPE_CHECKING:
-    from ..datasets_scripts.table import Table
+from mmft_hf.media.frames import UnreadableVideo
+from mmft_hf.media.kinds import input_kind
+from mmft_hf.media.provenance import RESNEXT
+from mmft_hf.media.store import IMPORTED, FeatureCache, Store
+from mmft_hf.media.work import progress_bar
+from mmft_hf.modeling.feature_spec import FeatureSpec
+from mmft_hf.modeling.formats import Span
 
 logger = logging.getLogger(__name__)
 
@@ -27,9 +24,9 @@ _SETTINGS = {"sampling": "consecutive", "frames_per_clip": 16, "image_size": 224
 
 
 def import_hcrn(
-    table: "Table", spec: FeatureSpec, appearance_h5: str | Path, motion_h5: str | Path, store: str | Path | None = None
+    appearance_h5: Path, motion_h5: Path, spec: FeatureSpec, store: Store, benchmark: str, video_ids: Collection[str]
 ) -> int:
-    """Copy the rows of the table's videos, and return how many videos then have both kinds of features.
+    """Copy the rows of a benchmark's videos, and return how many videos then have both kinds of features.
 
     Any recipe with this `spec` finds them from then on. A second import writes only the rows that differ.
     """
@@ -39,21 +36,21 @@ def import_hcrn(
     if wrong:
         raise ValueError(f"HCRN's features were not made as this recipe says. They need {', '.join(wrong)}.")
 
-    shelves, complete = Store(store or table.default_store), set(table.videos)
+    complete = set(video_ids)
     with ExitStack() as stack:  # both files are checked before either is copied
-        files = zip(FEATURES, (appearance_h5, motion_h5), strict=True)
-        opened = {name: stack.enter_context(_rows(Path(file), name, spec, table)) for name, file in files}
+        files = zip(_ARRAYS, (appearance_h5, motion_h5), strict=True)
+        opened = {name: stack.enter_context(_rows(file, name, spec, video_ids)) for name, file in files}
         for name, (rows, features) in opened.items():
-            complete &= _copy(rows, features, shelves.shelf(settings_of(spec, name), IMPORTED), name, table.name)
-    logger.info("The store has HCRN's features for %d of %d videos.", len(complete), len(table.videos))
+            complete &= _copy(rows, features, store.cache(input_kind(name, spec).settings, IMPORTED), name, benchmark)
+    logger.info("The store has HCRN's features for %d of %d videos.", len(complete), len(video_ids))
     return len(complete)
 
 
 @contextmanager
 def _rows(
-    path: Path, name: VideoInput, spec: FeatureSpec, table: "Table"
+    path: Path, name: str, spec: FeatureSpec, video_ids: Collection[str]
 ) -> Iterator[tuple[list[tuple[int, str]], Any]]:
-    """The row of each of the table's videos, by this file's own ids, and the file's array."""
+    """The row of each of the videos, by this file's own ids, and the file's array."""
     try:
         import h5py
     except ImportError as error:
@@ -69,28 +66,28 @@ def _rows(
             raise ValueError(
                 f"{path} holds features of shape {features.shape}, and the recipe needs {(*expected, 2048)}."
             )
-        rows = [(row, str(video_id)) for row, video_id in enumerate(ids) if str(video_id) in table.videos]
+        rows = [(row, str(video_id)) for row, video_id in enumerate(ids) if str(video_id) in video_ids]
         if not rows:
             raise ValueError(f"None of the {len(ids):,} ids in {path} is one of the table's videos.")
         yield rows, features
 
 
-def _copy(rows: list[tuple[int, str]], features: Any, shelf: Shelf, name: str, benchmark: str) -> set[str]:
+def _copy(rows: list[tuple[int, str]], features: Any, cache: FeatureCache, name: str, benchmark: str) -> set[str]:
     """Return the videos that have features. HCRN stores zeros for a video that it could not read."""
     good: set[str] = set()
-    with shelf.writing() as writer, progress_bar(f"Importing {name}", len(rows)) as progress:
+    with cache.writing() as writer, progress_bar(f"Importing {name}", len(rows)) as progress:
         for row, video_id in rows:
             progress.update()
             if video_id in good:
                 continue
             with np.errstate(over="ignore"):
                 value = features[row].astype(np.float16)
-            entry = shelf.find(video_id, WHOLE, benchmark)
+            entry = cache.find(video_id, Span(), benchmark)
             if value.any() and np.isfinite(value).all():
                 good.add(video_id)
-                if entry is None or not np.array_equal(np.asarray(shelf.load(entry)), value):
-                    writer.add(video_id, WHOLE, benchmark, value)
+                if entry is None or not np.array_equal(np.asarray(cache.load(entry)), value):
+                    writer.add(video_id, Span(), benchmark, value)
             elif entry is None:
                 fault = "are not finite" if value.any() else "are all zeros, which means that HCRN could not read it"
-                writer.add(video_id, WHOLE, benchmark, UnreadableVideo(f"its {name} features {fault}"))
+                writer.add(video_id, Span(), benchmark, UnreadableVideo(f"its {name} features {fault}"))
     return good

@@ -1,21 +1,29 @@
-"""Loading frozen models, and feeding them frames."""
+"""Loading a model that a user names. All of them come through here, so that none runs code or is fed by a guess."""
 
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+import transformers
 from torch import nn
-from torch.nn.utils import fuse_conv_bn_weights
-from transformers import AutoConfig
 from transformers.utils import cached_file, logging
 
-from ..files import read_json
-from ..modeling.layers import use_quick_linears
-from ..modeling.precision import default_device, default_dtype
+from mmft_hf.files import read_json
+from mmft_hf.media.provenance import pins_imagenet_statistics
+from mmft_hf.modeling.untrusted import stock_config
+
+_IMAGENET = {"do_normalize": True, "image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+_PREPROCESSING = (  # each file in which a model may say what it takes, and the entry in that file
+    ("preprocessor_config.json", None),
+    ("video_preprocessor_config.json", None),
+    ("processor_config.json", "image_processor"),
+    ("processor_config.json", "video_processor"),
+)
 
 
 @contextmanager
@@ -32,91 +40,99 @@ def quietly() -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class ModelSource:
     """A model on the Hub at one commit, or in a folder, or in the file `weights`."""
 
     name: str
-    revision: str
+    revision: str = "main"
     weights: Path | None = None
 
     @property
     def hub_arguments(self) -> dict[str, Any]:
         return {} if Path(self.name).is_dir() else {"revision": self.revision}
 
-    def file(self, name: str) -> str | None:
-        return cached_file(self.name, name, _raise_exceptions_for_missing_entries=False, **self.hub_arguments)
+    def file(self, name: str) -> Path | None:
+        file = cached_file(
+            self.name,
+            name,
+            _raise_exceptions_for_missing_entries=False,
+            _raise_exceptions_for_connection_errors=False,
+            **self.hub_arguments,
+        )
+        return Path(file) if file else None
+
+    def settings(self) -> dict[str, Any]:
+        """The entries of its `config.json`."""
+        return read_json(Path(cached_file(self.name, "config.json", **self.hub_arguments)))
 
     def config(self) -> Any:
         with quietly():
-            return AutoConfig.from_pretrained(self.name, trust_remote_code=False, **self.hub_arguments)
+            return stock_config(self.settings())
 
-    def preprocessing(self) -> dict[str, Any]:
-        file = self.file("preprocessor_config.json") or self.file("video_preprocessor_config.json")
-        return read_json(Path(file)) if file else {}
+    def part(self, part_class: Any, **options: Any) -> Any:
+        """Its model, tokenizer or processor, by the code of `transformers` or of this package."""
+        if self.file("adapter_config.json"):  # it can name a module to import
+            raise ValueError(f"{self.name} holds an adapter. Merge that into the model, and save it in a new folder.")
+        return part_class.from_pretrained(self.name, trust_remote_code=False, **self.hub_arguments, **options)
 
     def load(self, model_class: Any, config: Any, weights: dict[str, torch.Tensor] | None = None) -> Any:
         """Load in float32. No weight is left random: a pooler that the checkpoint lacks is removed."""
+        options = {"config": config, "dtype": torch.float32, "output_loading_info": True, "attn_implementation": None}
         with quietly():
-            model, report = model_class.from_pretrained(
-                None if weights else self.name,
-                config=config,
-                state_dict=weights,
-                dtype=torch.float32,
-                output_loading_info=True,
-                **self.hub_arguments,
-            )
-        missing = {key for key in report["missing_keys"] if not key.endswith(("mask_token", "num_batches_tracked"))}
-        if any(not key.startswith("pooler.") for key in missing):
+            if weights:
+                model, report = model_class.from_pretrained(None, state_dict=weights, **options)
+            else:
+                model, report = self.part(model_class, **options)
+        paths = {key: key.split(".") for key in report["missing_keys"]}
+        missing = {key for key, path in paths.items() if path[-1] not in ("mask_token", "num_batches_tracked")}
+        if any(paths[key][0] != "pooler" for key in missing):
             raise ValueError(f"{self.name} lacks {len(missing)} of its model's weights, such as {min(missing)}.")
         if missing:
             model.pooler = None
         return model
 
+    def image_processor(self) -> Any:
+        """The library's processor with the model's settings. Where the library has none, they must be complete."""
+        settings = self._preprocessing()
+        kinds = ("image_processor_type", "feature_extractor_type", "video_processor_type")
+        named = next((settings[kind] for kind in kinds if settings.get(kind)), "")
+        stem = re.sub(r"(ImageProcessor|FeatureExtractor|VideoProcessor)(Fast|Pil)?$", "", named)
+        for name in (f"{stem}ImageProcessorPil", f"{stem}ImageProcessor"):  # the first needs no torchvision
+            with suppress(AttributeError, ImportError), quietly():
+                return getattr(transformers, name)(**settings)
+        if settings.get("do_normalize", True) and not (settings.get("image_mean") and settings.get("image_std")):
+            raise ValueError(
+                f"{self.name} does not say how its frames are normalised: no image_mean and image_std were found in a "
+                "preprocessor_config.json. Save its image processor in its folder; for a Hub model, go online once."
+            )
+        return transformers.ViTImageProcessorPil(**settings)
 
-def fold_norm(module: nn.Module, convolution: str, norm: str) -> None:
-    """Fold a batch norm into the convolution before it, which saves a pass over the activations."""
-    first, second = getattr(module, convolution, None), getattr(module, norm, None)
-    if isinstance(first, nn.Conv2d | nn.Conv3d) and second is not None and hasattr(second, "running_var"):
-        statistics = second.running_mean, second.running_var, getattr(second, "eps", 1e-5)
-        first.weight, first.bias = fuse_conv_bn_weights(
-            first.weight, first.bias, *statistics, second.weight, second.bias
-        )
-        setattr(module, norm, nn.Identity())
-
-
-def for_inference(model: nn.Module) -> Any:
-    """Freeze a model, on the default device and in the precision and layout that are fastest there."""
-    model.eval().requires_grad_(False)
-    for module in list(model.modules()):
-        fold_norm(module, "convolution", "normalization")  # as `transformers` names the pair
-        if type(module).__name__.startswith("ResNet") and isinstance(getattr(module, "activation", None), nn.ReLU):
-            module.activation = nn.ReLU(inplace=True)
-    device = default_device()
-    model.to(device, default_dtype(device))
-    for module in model.modules():
-        if isinstance(module, nn.Conv2d | nn.Conv3d):
-            layout = torch.channels_last if isinstance(module, nn.Conv2d) else torch.channels_last_3d
-            module.weight.data = module.weight.data.contiguous(memory_format=layout)
-    for layer in use_quick_linears(model):
-        layer.serve(default_dtype(device))
-    return model
+    def _preprocessing(self) -> dict[str, Any]:
+        if pins_imagenet_statistics(self.name, self.revision):
+            return _IMAGENET | {"image_processor_type": type(self.config()).__name__.removesuffix("Config")}
+        for name, entry in _PREPROCESSING:
+            settings = read_json(file) if (file := self.file(name)) else {}
+            if settings := settings.get(entry) if entry else settings:
+                return settings
+        return {}
 
 
 class Normalizer:
-    """Turns frames of bytes into what a model takes, as its `preprocessor_config.json` says."""
+    """Rescales and normalises frames of bytes as an image processor would, but on the model's device."""
 
-    def __init__(self, settings: dict[str, Any], model: nn.Module) -> None:
+    def __init__(self, processor: Any, model: nn.Module) -> None:
         weight = next(model.parameters())
         self.device, self.dtype = weight.device, weight.dtype
-        scale = settings.get("rescale_factor", 1 / 255) if settings.get("do_rescale", True) else 1.0
-        mean, deviation = torch.zeros(3), torch.ones(3)
-        if settings.get("do_normalize", True):
-            mean = torch.tensor(settings.get("image_mean") or [0.485, 0.456, 0.406])
-            deviation = torch.tensor(settings.get("image_std") or [0.229, 0.224, 0.225])
-        mean = mean + bool(settings.get("offset"))  # ViViT rescales to -1..1
-        self.scale, self.shift = (scale / deviation).to(self.device), (-mean / deviation).to(self.device)
+        scale = processor.rescale_factor if processor.do_rescale else 1.0
+        mean, std = torch.zeros(3), torch.ones(3)
+        if getattr(processor, "do_normalize", False):
+            mean, std = torch.tensor(processor.image_mean), torch.tensor(processor.image_std)
+        if getattr(processor, "offset", False):  # ViViT rescales to -1..1
+            mean = mean + 1
+        self.scale, self.shift = (scale / std).to(self.device), (-mean / std).to(self.device)
 
     def __call__(self, frames: np.ndarray) -> torch.Tensor:
-        """(..., height, width, 3) to (..., 3, height, width), with the channels still last in memory."""
+        """(..., height, width, 3) to (..., 3, height, width). On a CPU the channels stay last in memory."""
         pixels = torch.from_numpy(frames).to(self.device).float().mul_(self.scale).add_(self.shift)
-        return pixels.to(self.dtype).movedim(-1, -3)
+        pixels = pixels.to(self.dtype).movedim(-1, -3)
+        return pixels if pixels.is_cpu else pixels.contiguous()

@@ -1,4 +1,4 @@
-"""What a stored value came from: the video's state, the settings, and the model's revision."""
+"""What a value came from: a video's state and content, and a model's revision."""
 
 import hashlib
 import json
@@ -6,42 +6,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from ..files import file_hash
-from ..modeling.feature_spec import FeatureSpec
-from ..modeling.formats import VideoInput
-from .frames import frame_files
-from .sampling import WHOLE, Span
+import numpy as np
+
+from mmft_hf.files import file_hash
+from mmft_hf.media.frames import frame_files
 
 DIFFERENCE, RESNEXT = "difference", "resnext101"
-FEATURES: tuple[VideoInput, ...] = ("appearance", "motion")
-"""The inputs that are arrays, and belong to a span. The others are cues of the whole video."""
 
-_SAMPLING = ("num_clips", "frames_per_clip", "sampling", "image_size", "folder_frame_rate")
-_SETTINGS: dict[VideoInput, tuple[str, ...]] = {
-    "subtitles": ("speech_model",),
-    "concepts": ("detector", "detector_size", "concept_interval", "max_concept_frames", "folder_frame_rate"),
-    "appearance": ("appearance_backbone", *_SAMPLING),
-    "motion": ("motion_backbone", *_SAMPLING),
-}
-
-
-def span_of(name: VideoInput, asked: Span, use_time_spans: bool) -> Span:
-    """The part of a video that an input is made from, for a question about the part `asked`."""
-    return asked if use_time_spans and name in FEATURES else WHOLE
-
-
-def model_of(spec: FeatureSpec, name: VideoInput) -> str:
-    """The model that makes an input."""
-    if name == "motion" and spec.motion_backbone == DIFFERENCE:
-        return spec.appearance_backbone
-    return getattr(spec, _SETTINGS[name][0])
-
-
-def settings_of(spec: FeatureSpec, name: VideoInput) -> dict[str, Any]:
-    """The part of a spec that decides an input, its model's revision aside."""
-    values = {key: getattr(spec, key) for key in _SETTINGS[name]}
-    numbers = {key: int(value) for key, value in values.items() if isinstance(value, float) and value.is_integer()}
-    return {"input": name, "model": model_of(spec, name), **values, **numbers}  # 3.0 and 3 must hash alike
+_SAMPLES, _SAMPLE_BYTES = 8, 8192
 
 
 def digest(content: Any) -> str:
@@ -61,35 +33,75 @@ def fingerprint(path: Path | None) -> str | None:
     return f"{status.st_size}-{status.st_mtime_ns}"
 
 
+def content_id(path: Path | None) -> str | None:
+    """Equal for a file or a folder of frames and its copies. It reads a few parts, so a large collection is quick."""
+    if path is None:
+        return None
+    try:
+        if not path.is_dir():
+            return _sampled_hash(path, fingerprint(path))
+        frames = frame_files(path)
+        places = np.linspace(0, len(frames) - 1, min(len(frames), _SAMPLES), dtype=int)
+        return digest([len(frames), *(content_id(frames[place]) for place in places)]) if frames else None
+    except OSError:
+        return None
+
+
+@lru_cache(maxsize=2**18)
+def _sampled_hash(path: Path, _fingerprint: str | None) -> str | None:
+    size = path.stat().st_size
+    content = hashlib.sha256(str(size).encode())
+    with path.open("rb", buffering=0) as file:
+        for offset in np.unique(np.linspace(0, max(size - _SAMPLE_BYTES, 0), _SAMPLES, dtype=int)):
+            file.seek(offset)
+            content.update(file.read(_SAMPLE_BYTES))
+    return content.hexdigest()[:16] if size else None
+
+
 @lru_cache(maxsize=256)
 def _file_hash(path: Path, _fingerprint: str | None) -> str:
     return file_hash(path)
 
 
+def _hashes(files: list[Path]) -> list[str]:
+    return [_file_hash(file.absolute(), fingerprint(file)) for file in files]
+
+
+def _model_files(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.iterdir() if file.suffix in (".json", ".safetensors", ".bin"))
+
+
 def local_revision(model: str, motion_weights: str | Path | None = None) -> str | None:
     """The hash of a model that the user keeps on disk, or None for any other."""
-    if model == RESNEXT:
-        if motion_weights is None:
-            return None
+    if model == RESNEXT and motion_weights is not None:
         if not Path(motion_weights).is_file():
             raise FileNotFoundError(f"There is no file of motion weights at {motion_weights}.")
-        files = [Path(motion_weights)]
-    elif Path(model).is_dir():
-        files = sorted(file for file in Path(model).iterdir() if file.suffix in (".json", ".safetensors", ".bin"))
-    else:
+        return "sha256:" + digest(_hashes([Path(motion_weights)]))
+    if model == RESNEXT or not Path(model).is_dir():
         return None
-    return "sha256:" + digest([_file_hash(file.absolute(), fingerprint(file)) for file in files])
+    hashes = _hashes(files := _model_files(Path(model)))
+    declared = any(
+        file.name.endswith("preprocessor_config.json") and b'"image_mean"' in file.read_bytes() for file in files
+    )
+    return "sha256:" + digest(hashes if declared else [*hashes, "normalised by its processor"])
+
+
+def pins_imagenet_statistics(model: str, revision: str | None) -> bool:
+    """Whether a stored run learnt from a folder whose normalisation was taken to be ImageNet's, as it still is."""
+    if not Path(model).is_dir() or revision == local_revision(model):
+        return False
+    return revision == "sha256:" + digest(_hashes(_model_files(Path(model))))
 
 
 def revision_of(model: str, pinned: str | None = None, motion_weights: str | Path | None = None) -> str:
     """The revision of a model to load. A local one that differs from the pinned revision is refused."""
     if local := local_revision(model, motion_weights):
-        if pinned not in (None, local):
+        if pinned not in (None, local) and not pins_imagenet_statistics(model, pinned):
             raise ValueError(
                 f"{motion_weights if model == RESNEXT else model} is not the model that the features were made with: "
                 f"its hash is {local}, not {pinned}."
             )
-        return local
+        return pinned or local
     if model == RESNEXT:
         raise ValueError(
             "The motion backbone resnext101 needs its authors' file resnext-101-kinetics.pth "

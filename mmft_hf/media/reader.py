@@ -3,50 +3,33 @@
 import logging
 import os
 import threading
-from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 from PIL import Image
 
-from ..modeling.feature_spec import FeatureSpec
-from ..modeling.formats import Cue, VideoInput
-from . import sampling
-from .frames import Size, Stills, UnreadableVideo, VideoLike, as_path, open_frames
-from .provenance import RESNEXT, digest, fingerprint, model_of, settings_of, span_of
-from .store import Value
-from .subtitles import SUFFIXES, find_subtitles, read_subtitles
+from mmft_hf.media import sampling
+from mmft_hf.media.extraction import Extractor, Item
+from mmft_hf.media.frames import Size, Stills, UnreadableVideo, VideoLike, as_path, open_frames
+from mmft_hf.media.kinds import InputKind, input_kind
+from mmft_hf.media.provenance import RESNEXT, digest, fingerprint
+from mmft_hf.media.store import Value
+from mmft_hf.media.subtitles import SUFFIXES, find_subtitles, read_subtitles
+from mmft_hf.modeling.feature_spec import FeatureSpec
+from mmft_hf.modeling.formats import Cue, Span
 
 logger = logging.getLogger(__name__)
 
-CACHE_BYTES = 256 * 2**20
+
+def _size_of(value: Value) -> int:
+    return 1024 + (value.nbytes if isinstance(value, np.ndarray) else sum(400 + len(cue["text"]) for cue in value))
 
 
-class _Cache:
-    """The values used last, up to `CACHE_BYTES`."""
-
-    def __init__(self) -> None:
-        self._values: OrderedDict[Hashable, tuple[Value, int]] = OrderedDict()
-        self._bytes = 0
-
-    def get(self, key: Hashable) -> Value | None:
-        if key not in self._values:
-            return None
-        self._values.move_to_end(key)
-        return self._values[key][0]
-
-    def put(self, key: Hashable, value: Value) -> Value:
-        size = 1024 + (value.nbytes if isinstance(value, np.ndarray) else sum(400 + len(cue["text"]) for cue in value))
-        self._values[key] = value, size
-        self._bytes += size
-        while self._bytes > CACHE_BYTES:
-            self._bytes -= self._values.popitem(last=False)[1][1]
-        return value
-
-
-_cache, _lock = _Cache(), threading.Lock()
+_cache: LRUCache[Hashable, Value] = LRUCache(256 * 2**20, getsizeof=_size_of)
+_lock = threading.Lock()
 
 
 def extract(
@@ -59,7 +42,11 @@ def extract(
     allow_substitutes: bool = False,
     motion_weights: str | Path | None = None,
 ) -> dict[str, Any]:
-    """What a processor needs of a video, read as in training: `processor(question=..., **extract(video, processor))`.
+    """What a processor needs of a video, read as in training.
+
+    ```python
+    batch = processor("What happens first?", **mmft_hf.extract("clip.mp4", processor, start=3, end=8))
+    ```
 
     Further calls on an unchanged video return the same objects from a cache, so the arrays are read-only.
 
@@ -69,40 +56,44 @@ def extract(
         subtitles: a file, cues or plain text. By default a file beside the video, a track in it, or its speech.
         allow_substitutes: let a model that was trained on imported features answer from ones made here.
         motion_weights: the weight file of the motion backbone "resnext101".
+
+    Returns:
+        The processor's keyword arguments: each of its `video_inputs`, and any `start` and `end`.
     """
-    spec: FeatureSpec = processor.feature_spec
-    needs: list[VideoInput] = list(processor.video_inputs)
+    kinds = [input_kind(name, processor.feature_spec, motion_weights) for name in processor.video_inputs]
     if not allow_substitutes:
-        _refuse_substitutes(spec, needs)
-    span = sampling.as_span(start, end)
-    inputs: dict[str, Any] = {name: time for name, time in zip(("start", "end"), span, strict=True) if time is not None}
+        _refuse_substitutes([kind for kind in kinds if kind.name in kind.spec.imported])
+    span = Span.of(start, end)
+    inputs: dict[str, Any] = {name: time for name, time in span._asdict().items() if time is not None}
     path = as_path(video)
     if path and not path.exists():
         raise FileNotFoundError(f"{path}: there is no such video.")
-
-    if subtitles is not None and "subtitles" not in needs:
+    dialogue = next((kind.name for kind in kinds if kind.is_dialogue), None)
+    if subtitles is not None and not dialogue:
         logger.warning("This model reads no subtitles, so those given are left aside.")
 
     with _lock:
-        if "subtitles" in needs:
-            given = find_subtitles(path) if subtitles is None and path else subtitles
-            if given is not None:
-                inputs["subtitles"] = _given_subtitles(given)
-        items = [(name, span_of(name, span, processor.use_time_spans)) for name in needs if name not in inputs]
+        if dialogue and subtitles is not None:
+            inputs[dialogue] = _given_subtitles(subtitles)
+        elif dialogue and path and (file := find_subtitles(path)):
+            cues = _given_subtitles(file)
+            if len(cues) or path.is_dir():  # an empty file gives way to the video's track or speech
+                inputs[dialogue] = cues
+        spans = {kind: kind.span_for(span, processor.use_time_spans) for kind in kinds if kind.name not in inputs}
         try:
-            return inputs | _made(video, spec, items, motion_weights)
+            return inputs | _made(video, spans)
         except UnreadableVideo as error:
             raise UnreadableVideo(f"{path or 'The video'}: {error}.") from None
 
 
-def _refuse_substitutes(spec: FeatureSpec, needs: list[VideoInput]) -> None:
-    if imported := [name for name in needs if name in spec.imported]:
-        models = ", ".join(model_of(spec, name) for name in imported)
-        weights = ", and --motion-weights" if "motion" in imported and spec.motion_backbone == RESNEXT else ""
+def _refuse_substitutes(imported: list[InputKind]) -> None:
+    if imported:
+        models = [str(kind.model) for kind in imported]
         raise ValueError(
-            f"This model was trained on {' and '.join(imported)} inputs that came with its data and cannot be made "
-            f"from a video. To answer from substitutes ({models}), which may be less accurate, pass "
-            f"--allow-substitutes (allow_substitutes=True){weights}."
+            f"This model was trained on {' and '.join(kind.name for kind in imported)} inputs that came with its data "
+            f"and cannot be made from a video. To answer from substitutes ({', '.join(models)}), which may be less "
+            f"accurate, pass --allow-substitutes (allow_substitutes=True)"
+            + (", and --motion-weights." if RESNEXT in models else ".")
         )
 
 
@@ -115,8 +106,9 @@ def _given_subtitles(subtitles: str | os.PathLike[str] | Sequence[Cue]) -> str |
     file = Path(subtitles).expanduser()
     if not file.is_file():
         raise FileNotFoundError(f"{file}: there is no such subtitle file.")
-    cues = _cache.get(key := ("subtitle file", _identity(file)))
-    return _cache.put(key, read_subtitles(file)) if cues is None else cues
+    if (key := ("subtitle file", _identity(file))) not in _cache:
+        _cache[key] = read_subtitles(file)
+    return _cache[key]
 
 
 def _identity(video: VideoLike) -> Hashable:
@@ -127,38 +119,24 @@ def _identity(video: VideoLike) -> Hashable:
     return Stills(video, rate=1).content_hash()
 
 
-def _made(
-    video: VideoLike,
-    spec: FeatureSpec,
-    items: list[tuple[VideoInput, sampling.Span]],
-    motion_weights: str | Path | None,
-) -> dict[str, Any]:
-    """The items by name: from the cache, or extracted and put there."""
-    if not items:
+def _made(video: VideoLike, spans: dict[InputKind, Span]) -> dict[str, Any]:
+    """Each kind's value for its span, by name: from the cache, or extracted and put there."""
+    if not spans:
         return {}
-    identity, weights = _identity(video), motion_weights and fingerprint(Path(motion_weights))
-    keys = {
-        (name, span): (
-            identity,
-            span,
-            digest(settings_of(spec, name)),
-            spec.revisions.get(model_of(spec, name)),
-            weights,
-        )
-        for name, span in items
-    }
-    values = {item: _cache.get(key) for item, key in keys.items()}
-    if lacking := [item for item in items if values[item] is None]:
-        from .extraction import Extractor  # the models' code is slow to import
-
-        (results,) = Extractor(spec, [name for name, _ in lacking], motion_weights).run([(video, lacking)])
+    identity, keys = _identity(video), {}
+    for kind, span in spans.items():
+        weights = kind.motion_weights and fingerprint(Path(kind.motion_weights))
+        keys[kind.name] = identity, span, digest(kind.settings), kind.spec.revisions.get(str(kind.model)), weights
+    values = {name: _cache[key] for name, key in keys.items() if key in _cache}
+    if lacking := [kind for kind in spans if kind.name not in values]:
+        (results,) = Extractor(lacking).run([(video, [Item(kind.name, spans[kind]) for kind in lacking])])
         for item, value in results.items():
             if isinstance(value, UnreadableVideo):
                 raise value
             if isinstance(value, np.ndarray):
                 value.flags.writeable = False
-            values[item] = _cache.put(keys[item], value)
-    return {name: value for (name, _), value in values.items()}
+            values[item.name] = _cache[keys[item.name]] = value
+    return values
 
 
 def sample_frames(
@@ -177,7 +155,7 @@ def sample_frames(
         raise ValueError(f"Up to 1024 frames of a size up to 2048 can be sampled, not {count} of size {size}.")
     try:
         frames, shape = open_frames(video, folder_frame_rate), Size(size, keep_shape=True)
-        indices = sampling.spread(frames, sampling.as_span(start, end), count).tolist()
+        indices = sampling.spread(frames, Span.of(start, end), count).tolist()
         pixels = frames.read({shape: set(indices)})[shape]
     except UnreadableVideo as error:
         raise UnreadableVideo(f"{as_path(video) or 'The video'}: {error}.") from None

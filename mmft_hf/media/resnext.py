@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from .pretrained import fold_norm
+from mmft_hf.acceleration.frozen import fold_norm
 
 CLIP_LENGTH, FRAME_SIDE = 16, 112
 

@@ -1,29 +1,17 @@
 """Which frames stand for a video, or for a span of it."""
 
-import math
-
 import numpy as np
 
-from ..modeling.feature_spec import FeatureSpec
-from .frames import Frames, UnreadableVideo
+from mmft_hf.media.frames import Frames, UnreadableVideo
+from mmft_hf.modeling.feature_spec import FeatureSpec
+from mmft_hf.modeling.formats import Span
 
-Span = tuple[float | None, float | None]
-"""From and to, in seconds. None is the video's own start or end."""
-
-WHOLE: Span = (None, None)
 _LATE_START = 5.0  # annotators' spans overshoot a clip by a few seconds; a later one is a mistake
 _TIE = 1e-6
 
 
-def as_span(start: float | None, end: float | None) -> Span:
-    first, last = (None if time is None or math.isnan(time) else float(time) for time in (start, end))
-    if last is not None and last < (first or 0):
-        raise ValueError(f"A time span cannot end ({last:g} s) before it starts ({first or 0:g} s).")
-    return first, last
-
-
 def _bounds(video: Frames, span: Span) -> tuple[float, float]:
-    start, end = span[0] or 0.0, math.inf if span[1] is None else span[1]
+    start, end = span.bounds
     if start > video.duration + _LATE_START:
         raise UnreadableVideo(f"a time span starts at {start:g} s, and the video ends at {video.duration:g} s")
     first, last = np.clip([start, end], video.times[0], video.duration)

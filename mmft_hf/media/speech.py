@@ -7,12 +7,13 @@ import numpy as np
 import torch
 from transformers import AutoTokenizer, WhisperFeatureExtractor, WhisperForConditionalGeneration
 
-from ..modeling.formats import Cue
-from .pretrained import Checkpoint, for_inference, quietly
+from mmft_hf.acceleration.frozen import for_inference
+from mmft_hf.media.pretrained import ModelSource, quietly
+from mmft_hf.modeling.formats import Cue
 
 SAMPLE_RATE = 16_000
 _WINDOW = 30 * SAMPLE_RATE  # all that Whisper hears at once
-_BEAT = SAMPLE_RATE // 10
+_STEP = SAMPLE_RATE // 10
 _SILENCE = 1e-3  # root mean square: 60 dB below full scale
 _NO_SPEECH = 0.35  # Whisper's own probability that nobody speaks, above which its text is invented
 _REPETITIVE = 2.4  # text that compresses more than this is Whisper caught in a loop
@@ -21,7 +22,7 @@ _TOKENS_PER_SECOND = 8
 
 def _loudness(samples: np.ndarray) -> np.ndarray:
     """Of each tenth of a second."""
-    return samples[: len(samples) // _BEAT * _BEAT].reshape(-1, _BEAT).std(axis=1)
+    return samples[: len(samples) // _STEP * _STEP].reshape(-1, _STEP).std(axis=1)
 
 
 def _windows(sound: Iterable[tuple[float, np.ndarray]]) -> Iterator[tuple[float, np.ndarray]]:
@@ -36,7 +37,7 @@ def _windows(sound: Iterable[tuple[float, np.ndarray]]) -> Iterator[tuple[float,
         length += len(run)
         while length >= _WINDOW:
             samples, earliest = np.concatenate(runs), _WINDOW - 5 * SAMPLE_RATE
-            cut = earliest + int(_loudness(samples[earliest:_WINDOW]).argmin()) * _BEAT + _BEAT // 2
+            cut = earliest + int(_loudness(samples[earliest:_WINDOW]).argmin()) * _STEP + _STEP // 2
             yield start, samples[:cut]
             start, runs, length = start + cut / SAMPLE_RATE, [samples[cut:]], length - cut
     if runs:
@@ -47,18 +48,18 @@ def audible_windows(sound: Iterable[tuple[float, np.ndarray]]) -> Iterator[tuple
     """Regroup timed samples into windows of up to 30 s, cut at quiet moments and trimmed of the silence around them."""
     for start, samples in _windows(sound):
         if len(audible := np.flatnonzero(_loudness(samples) > _SILENCE)):
-            first, last = max(0, audible[0] - 2) * _BEAT, (audible[-1] + 3) * _BEAT
+            first, last = max(0, audible[0] - 2) * _STEP, (audible[-1] + 3) * _STEP
             yield start + int(first) / SAMPLE_RATE, samples[first:last]
 
 
 class Transcriber:
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        config = checkpoint.config()
+    def __init__(self, source: ModelSource) -> None:
+        config = source.config()
         if config.model_type != "whisper":
-            raise ValueError(f"The speech model must be a Whisper model, and {checkpoint.name} is not one.")
-        self.model = for_inference(checkpoint.load(WhisperForConditionalGeneration, config))
-        self.spectrogram = WhisperFeatureExtractor.from_pretrained(checkpoint.name, **checkpoint.hub_arguments)
-        self.tokenizer = AutoTokenizer.from_pretrained(checkpoint.name, **checkpoint.hub_arguments)
+            raise ValueError(f"The speech model must be a Whisper model, and {source.name} is not one.")
+        self.model = for_inference(source.load(WhisperForConditionalGeneration, config))
+        self.spectrogram = source.part(WhisperFeatureExtractor)
+        self.tokenizer = source.part(AutoTokenizer, config=config)
 
     @torch.inference_mode()
     def transcribe(self, samples: np.ndarray, start: float) -> list[Cue]:
@@ -83,28 +84,15 @@ class Transcriber:
                 max_new_tokens=16 + int(_TOKENS_PER_SECOND * seconds),
                 **language,
             )
+        # The last words may lack a closing time stamp, which counts in steps of 20 ms.
+        closing = settings.no_timestamps_token_id + 1 + int(seconds / 0.02)
+        spoken = [token for token in tokens[0].tolist() if token != settings.eos_token_id]
         cues: list[Cue] = []
-        for first, last, words in self._segments(tokens[0].tolist(), seconds):
-            text = self.tokenizer.decode(words, skip_special_tokens=True, clean_up_tokenization_spaces=False).strip()
+        for segment in self.tokenizer.decode([*spoken, closing], output_offsets=True)["offsets"]:
+            text, (first, last) = segment["text"].strip(), segment["timestamp"]
             looping = len(text.encode()) > _REPETITIVE * len(zlib.compress(text.encode()))
-            if (
-                first < seconds
-                and any(map(str.isalnum, text))
-                and not looping
-                and not (cues and cues[-1]["text"] == text)
-            ):
-                cues.append(
-                    Cue(start=round(max(0.0, start + first), 2), end=round(start + min(last, seconds), 2), text=text)
-                )
+            repeated = bool(cues) and cues[-1]["text"] == text
+            if first < seconds and any(map(str.isalnum, text)) and not (looping or repeated):
+                begins, ends = max(0.0, start + first), start + min(last, seconds)
+                cues.append(Cue(start=round(begins, 2), end=round(ends, 2), text=text))
         return cues
-
-    def _segments(self, tokens: list[int], seconds: float) -> Iterator[tuple[float, float, list[int]]]:
-        """Split at the time stamps, which count in steps of 20 ms. The last words may lack a closing one."""
-        zero, opened, words = self.model.generation_config.no_timestamps_token_id + 1, 0.0, []
-        for token in tokens:
-            if token < zero:
-                words.append(token)
-            else:
-                yield opened, (token - zero) * 0.02, words
-                opened, words = (token - zero) * 0.02, []
-        yield opened, seconds, words

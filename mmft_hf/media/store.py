@@ -5,6 +5,7 @@
     appearance-<hash>/shelf.json    how everything in this folder was made
     appearance-<hash>/<part>.f16    arrays, end to end
     appearance-<hash>/<part>.jsonl  a line for each value: video, span, the file's state, and its place or its cues
+    appearance-<hash>/checked.json  for each part from a release that could guess a normalisation, whether it is right
 
 Each writer appends to a part of its own, so none needs a lock. A value exists once its line is whole, and the line is
 written last, so a kill loses nothing that was finished.
@@ -22,10 +23,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ..files import read_json, write_json
-from ..modeling.formats import Cue, check_format_version
-from .provenance import digest
-from .sampling import Span
+from mmft_hf.files import read_json, write_json
+from mmft_hf.media.provenance import digest
+from mmft_hf.modeling.formats import Cue, Span, check_format_version
 
 FORMAT_VERSION = 1
 IMPORTED = "imported"
@@ -33,6 +33,7 @@ IMPORTED = "imported"
 
 Value = np.ndarray | list[Cue]
 _DTYPE = np.dtype("<f2")
+_NEVER_GUESSED = "-declared"  # ends the name of a part whose model got the normalisation that it declares
 
 
 @dataclass(slots=True)
@@ -47,11 +48,11 @@ class Entry:
     error: str | None = None
 
 
-class Shelf:
+class FeatureCache:
     """All the values that were made in one way, by video and span."""
 
     def __init__(self, store: Path, settings: dict[str, Any], revision: str) -> None:
-        self.label = {"settings": settings, "revision": revision}
+        self.revision, self.label = revision, {"settings": settings, "revision": revision}
         self.folder = store / f"{settings['input']}-{digest(self.label)}"
         if (label := self.folder / "shelf.json").exists() and read_json(label) != self.label:
             raise ValueError(f"{self.folder} was not made as its name says. Delete it, and it will be made again.")
@@ -59,6 +60,8 @@ class Shelf:
         self._views: dict[tuple[str, int], np.ndarray] = {}
         self._entries: dict[tuple[str, Span], list[Entry]] = {}
         self._bytes_read: dict[str, int] = {}
+        self._unknown: set[str] = set()  # parts that could not be checked this time
+        self._checked: dict[str, bool] = read_json(file) if (file := self.folder / "checked.json").exists() else {}
         self.refresh()
 
     def refresh(self) -> None:
@@ -77,15 +80,31 @@ class Shelf:
                     fields = json.loads(line)
                 except ValueError:
                     continue  # torn by a power cut; its value counts as not made
-                key = fields.pop("video"), tuple(fields.pop("span"))
+                key = fields.pop("video"), Span(*fields.pop("span"))
                 entry = Entry(part, **fields)
                 if entry.shape is None or entry.offset + math.prod(entry.shape) <= size:
                     self._entries.setdefault(key, []).append(entry)
 
     def find(self, video_id: str, span: Span, source: str) -> Entry | None:
         """The newest entry from this source, which is a video's state or an import's benchmark, or from none."""
-        entries = reversed(self._entries.get((video_id, span), ()))
+        entries = (it for it in reversed(self._entries.get((video_id, span), ())) if self._checked.get(it.part, True))
         return next((entry for entry in entries if entry.source in (source, None)), None)
+
+    def needs_check(self, entry: Entry) -> bool:
+        """Whether an array may stem from a Hub model whose normalisation was not in the cache, and was guessed."""
+        from_hub = self.revision not in (IMPORTED, "") and not self.revision.startswith("sha256:")
+        known = entry.part.endswith(_NEVER_GUESSED) or entry.part in self._checked or entry.part in self._unknown
+        return from_hub and entry.shape is not None and not known
+
+    def check(self, entry: Entry, made_again: np.ndarray | None) -> None:
+        """Keep or drop the entry's whole part. Rounding on another machine moves a value by a few percent."""
+        if made_again is None:
+            self._unknown.add(entry.part)
+            return
+        stored, expected = (np.asarray(value, np.float32) for value in (self.load(entry), made_again))
+        self._checked[entry.part] = bool(np.linalg.norm(stored - expected) <= 0.2 * np.linalg.norm(expected))
+        with suppress(OSError):  # a filled store may be read-only
+            write_json(self.folder / "checked.json", self._checked)
 
     def load(self, entry: Entry) -> Value:
         """An entry's cues, or a read-only view of its array: the same object every time."""
@@ -105,7 +124,7 @@ class Shelf:
         """Start a new part."""
         write_json(self.folder.parent / "store.json", {"format_version": FORMAT_VERSION})
         write_json(self.folder / "shelf.json", self.label)
-        part = self.folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}"
+        part = self.folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}{_NEVER_GUESSED}"
         arrays, index = part.with_suffix(".f16"), part.with_suffix(".jsonl")
         with arrays.open("xb") as array_file, index.open("xb") as index_file:
             yield Writer(array_file, index_file)
@@ -132,17 +151,19 @@ class Writer:
 
 
 class Store:
-    """A folder of shelves. Opening one writes nothing, so a filled store may be read-only."""
+    """A cache for each way of making an input. Opening one writes nothing, so a filled store may be read-only."""
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).absolute()
         if self.folder.is_file():
             raise NotADirectoryError(f"The store must be a folder, and {folder} is a file.")
         if (marker := self.folder / "store.json").exists():
-            check_format_version(f"The store {folder}", read_json(marker)["format_version"], FORMAT_VERSION)
+            if not isinstance(about := read_json(marker), dict) or about.keys() != {"format_version"}:
+                raise ValueError(f"{marker} is not a store's, and would be replaced. Choose another --store.")
+            check_format_version(f"The store {folder}", about["format_version"], FORMAT_VERSION)
 
     def labels(self, name: str) -> list[dict[str, Any]]:
-        """The settings and revision of each shelf of an input, the one last written to first."""
+        """The settings and revision of each cache of an input, the one last written to first."""
         files = sorted(self.folder.glob(f"{name}-*/shelf.json"), key=lambda file: -file.stat().st_mtime_ns)
         return [read_json(file) for file in files]
 
@@ -162,5 +183,5 @@ class Store:
     def revisions(self, settings: dict[str, Any]) -> list[str]:
         return [label["revision"] for label in self.labels(settings["input"]) if label["settings"] == settings]
 
-    def shelf(self, settings: dict[str, Any], revision: str) -> Shelf:
-        return Shelf(self.folder, settings, revision)
+    def cache(self, settings: dict[str, Any], revision: str) -> FeatureCache:
+        return FeatureCache(self.folder, settings, revision)

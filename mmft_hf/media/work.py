@@ -1,23 +1,17 @@
 """Extraction into the store, shared among the processes of `accelerate launch`."""
 
-import logging
-import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
 from tqdm.auto import tqdm
 
-from ..modeling.feature_spec import FeatureSpec
-from ..modeling.formats import VideoInput
-from ..processes import join_processes
-from .sampling import Span
-from .store import Shelf
-
-logger = logging.getLogger(__name__)
+from mmft_hf.media.extraction import Extractor, Item
+from mmft_hf.media.kinds import InputKind
+from mmft_hf.media.store import FeatureCache
+from mmft_hf.modeling.feature_spec import FeatureSpec
 
 _FRAMES_AT_ONCE = 1024  # bounds the memory for a video with many spans
 _VIDEOS_PER_ROUND = 32  # processes meet this often, so that none waits past the collectives' time limit
@@ -29,36 +23,31 @@ class Job(NamedTuple):
     video_id: str
     path: Path
     source: str
-    items: list[tuple[VideoInput, Span]]
+    items: list[Item]
 
-    def pieces(self, spec: FeatureSpec) -> Iterator["Job"]:
+    def parts(self, spec: FeatureSpec) -> Iterator["Job"]:
         """Split by spans, keeping neighbours together since they share frames."""
-        spans = sorted({span for _, span in self.items}, key=lambda span: span[0] or 0)
+        spans = sorted({item.span for item in self.items}, key=lambda span: span.bounds)
         step = max(1, _FRAMES_AT_ONCE // (spec.num_clips * spec.frames_per_clip))
         for first in range(0, len(spans), step):
             chosen = set(spans[first : first + step])
-            yield self._replace(items=[item for item in self.items if item[1] in chosen])
-
-
-def _process_group() -> Any:
-    """Accelerate's state if this process is one of several, else None."""
-    return join_processes() if torch.distributed.is_initialized() or int(os.environ.get("WORLD_SIZE", 1)) > 1 else None
+            yield self._replace(items=[item for item in self.items if item.span in chosen])
 
 
 def progress_bar(description: str, videos: int, hidden: bool = False) -> tqdm:
-    """Shown if this package's progress messages are; seldom, when it goes to a log file."""
-    hidden = hidden or not logger.isEnabledFor(logging.INFO)
-    return tqdm(
-        desc=description, total=videos, unit="video", disable=hidden, mininterval=0.5 if sys.stderr.isatty() else 20
-    )
+    """Shown once the work has taken two seconds; seldom, when it goes to a log file."""
+    interval = 0.5 if sys.stderr.isatty() else 20
+    return tqdm(desc=description, total=videos, unit="video", disable=hidden, delay=2, mininterval=interval)
 
 
-def fill_shelves(
-    shelves: Mapping[VideoInput, Shelf], jobs: list[Job], spec: FeatureSpec, motion_weights: str | Path | None
-) -> None:
-    """Do the jobs, each process an equal number, and store every result or failure as soon as it is known."""
+def fill_caches(caches: Mapping[InputKind, FeatureCache], jobs: list[Job], group: Any = None) -> None:
+    """Do the jobs, and store every result or failure as soon as it is known.
+
+    Args:
+        group: Accelerate's state, if all its processes make this call. Each then takes an equal number of the jobs.
+    """
     rank, size, meet = 0, 1, lambda: None
-    if group := _process_group():
+    if group:
         from accelerate.utils import broadcast_object_list
 
         rank, size, meet = group.process_index, group.num_processes, group.wait_for_everyone
@@ -66,22 +55,21 @@ def fill_shelves(
         jobs = broadcast_object_list([jobs])[0]
     if not jobs:
         return
-    from .extraction import Extractor  # the models' code is slow to import
-
-    names = [name for name in shelves if any(item[0] == name for job in jobs for item in job.items)]
-    extractor = Extractor(spec, names, motion_weights)
+    names = {item.name for job in jobs for item in job.items}
+    kinds = [kind for kind in caches if kind.name in names]
+    extractor = Extractor(kinds)
     with ExitStack() as stack:
-        writers = {name: stack.enter_context(shelves[name].writing()) for name in names}
-        progress = stack.enter_context(progress_bar(f"Extracting {', '.join(names)}", len(jobs), hidden=rank > 0))
+        writers = {kind.name: stack.enter_context(caches[kind].writing()) for kind in kinds}
+        progress = stack.enter_context(progress_bar(f"Extracting {', '.join(writers)}", len(jobs), hidden=rank > 0))
         for first in range(0, len(jobs), _VIDEOS_PER_ROUND * size):
             batch = jobs[first : first + _VIDEOS_PER_ROUND * size]
-            pieces = [piece for job in batch[rank::size] for piece in job.pieces(spec)]
-            outcomes = extractor.run([(piece.path, piece.items) for piece in pieces])
-            for done, (piece, results) in enumerate(zip(pieces, outcomes, strict=True), 1):
-                for (name, span), value in results.items():
-                    writers[name].add(piece.video_id, span, piece.source, value)
-                progress.update(first + len(batch) * done // len(pieces) - progress.n)
+            parts = [part for job in batch[rank::size] for part in job.parts(kinds[0].spec)]
+            outcomes = extractor.run([(part.path, part.items) for part in parts])
+            for done, (part, results) in enumerate(zip(parts, outcomes, strict=True), 1):
+                for item, value in results.items():
+                    writers[item.name].add(part.video_id, item.span, part.source, value)
+                progress.update(first + len(batch) * done // len(parts) - progress.n)
             meet()
     meet()
-    for shelf in shelves.values():
-        shelf.refresh()
+    for cache in caches.values():
+        cache.refresh()

@@ -4,12 +4,16 @@ import math
 from typing import Any
 
 from .base import VideoQAConfig
-from .formats import Task, check_at_least
+from .formats import TaskName, check_at_least
 from .generic_module import MiddleAttention, Residual
 
 
 class GNNMConfig(VideoQAConfig):
     """Every row of the paper's Table 3 is a value here.
+
+    ```python
+    config = GNNMConfig(task="count", hidden_size=128, share_modules=True)
+    ```
 
     Args:
         task: which decoder to build. An open-ended model's answers are its `id2label`.
@@ -27,14 +31,14 @@ class GNNMConfig(VideoQAConfig):
         answer_matching: for open-ended questions, how much to add to an answer's score for its text's likeness to the
             frames. It needs an appearance backbone with a text tower.
         two_stage: also build the warm-up's decoder.
-        use_question: if false, the model is in its warm-up: it sees no question and uses that decoder.
+        use_question: false for a model whose training ended in the warm-up: it sees no question and uses that decoder.
         count_mean, count_std: the training counts' centre and spread, to which the count decoder's output is scaled.
         count_range: clamp true and predicted counts to this, as TGIF-QA's published scores do with [1, 10].
     """
 
     model_type = "gnnm-vqa"
 
-    task: Task = "open_ended"
+    task: TaskName = "open_ended"
     hidden_size: int = 512
     num_clips: int = 8
     frames_per_clip: int = 16
@@ -74,6 +78,10 @@ class GNNMConfig(VideoQAConfig):
     def count_bounds(self) -> tuple[float, float]:
         low, high = self.count_range or (0, math.inf)
         return low, high
+
+    @property
+    def use_video(self) -> bool:
+        return self.hidden_size > 0
 
     @property
     def matches_answers(self) -> bool:

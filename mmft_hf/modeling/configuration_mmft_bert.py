@@ -6,20 +6,17 @@ from typing import Any, ClassVar, Literal
 from transformers import BertConfig
 
 from .base import VideoQAConfig
-from .formats import OVERLAP, Layout, Task, check_at_least
-from .text_encoder import anatomy_of
-
-Stream = Literal["q", "v", "s", "img"]
-
-
-def text_passes(streams: list[Stream], single_bert: bool) -> list[str]:
-    """The encoder passes, each named by the streams that it reads: ["q", "v", "s"], or ["qvs"] for a single BERT."""
-    text: list[str] = [stream for stream in streams if stream != "img"]
-    return ["".join(text)] if single_bert else text
+from .formats import Layout, TaskName, check_at_least
+from .streams import FRAMES, WORD_OVERLAP, EncoderPass, Stream, StreamKey, encoder_passes
+from .text_encoder import architecture_of
 
 
 class MMFTBertConfig(VideoQAConfig):
     """Every variant in the paper's Tables 1 and 5 is a value here.
+
+    ```python
+    config = MMFTBertConfig(streams=["q", "s"], fusion="product")
+    ```
 
     Args:
         encoder_config: the text encoder, ending at the layer that is read. The default is BERT-base up to layer 9.
@@ -34,6 +31,7 @@ class MMFTBertConfig(VideoQAConfig):
         word_marks: add a learned vector to each token that says where else it occurs (see `MMFTBertProcessor`).
         word_overlap: add to each choice's score one for the words that it shares with the context (see `overlap.py`).
         fusion: the paper's transformer, its Hadamard product, or one of its appendix's three gated forms.
+        fusion_layers, fusion_heads, fusion_intermediate_size, fusion_dropout: the shape of that transformer.
         fusion_skip: add each fusion layer's input to its output, from the second layer on.
         classifier: "per_choice" scores each choice with one shared layer. "concat" is the paper's, which maps the
             states of exactly five choices to five scores.
@@ -41,9 +39,9 @@ class MMFTBertConfig(VideoQAConfig):
     """
 
     model_type = "mmft-bert"
-    task: ClassVar[Task] = "multiple_choice"
+    task: ClassVar[TaskName] = "multiple_choice"
 
-    streams: list[Stream] = field(default_factory=lambda: ["q", "v", "s"])
+    streams: list[StreamKey] = field(default_factory=lambda: ["q", "v", "s"])
     single_bert: bool = False
     share_encoder: bool = False
     freeze_encoders: bool = False
@@ -65,27 +63,27 @@ class MMFTBertConfig(VideoQAConfig):
         super().__post_init__(**kwargs)
         check_at_least(1, self, "fusion_layers", "fusion_heads", "fusion_intermediate_size")
         encoder = self.encoder_config
-        self.layout = self.layout or ("shared" if anatomy_of(encoder) else "paper")
-        if self.layout != "paper" and not anatomy_of(encoder):
+        self.layout = self.layout or ("shared" if architecture_of(encoder) else "paper")
+        if self.layout != "paper" and not architecture_of(encoder):
             raise ValueError(
                 f"This {encoder.model_type} encoder cannot take shared context. "
                 "Set layout to 'paper', or use a BERT, RoBERTa, ELECTRA, DistilBERT or DeBERTa-v3."
             )
-        if len(set(self.streams)) < len(self.streams) or not {"q", "v", "s"} & set(self.streams):
+        if len(set(self.streams)) < len(self.streams) or not set(self.streams) - {FRAMES.key}:
             raise ValueError(f"streams must name at least one of q, v and s, and none twice. It is {self.streams}.")
         if self.fusion == "transformer" and encoder.hidden_size % self.fusion_heads:
             raise ValueError(f"fusion_heads ({self.fusion_heads}) must divide the encoder's {encoder.hidden_size}.")
 
     @property
-    def passes(self) -> list[str]:
-        return text_passes(self.streams, self.single_bert)
+    def passes(self) -> list[EncoderPass]:
+        return encoder_passes(self.streams, self.single_bert)
 
     @property
-    def sources(self) -> list[str]:
+    def sources(self) -> list[EncoderPass | Stream]:
         """What gets fused, in order."""
-        return self.passes + ["img"] * ("img" in self.streams)
+        return [*self.passes, FRAMES] if FRAMES.key in self.streams else [*self.passes]
 
     @property
-    def scorers(self) -> list[str]:
-        """The names in the model's `stream_logits`."""
-        return self.sources + [OVERLAP] * self.word_overlap
+    def stream_names(self) -> dict[str, str]:
+        scored = [*self.sources, WORD_OVERLAP] if self.word_overlap else self.sources
+        return {source.key: source.name for source in scored}

@@ -1,9 +1,9 @@
 """How a video is read."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Literal
 
-from .formats import VideoInput
+from .formats import check_literal
 
 _MAX_SAMPLED_PIXELS = 2**28
 _RANGES = {
@@ -20,6 +20,10 @@ _RANGES = {
 @dataclass(frozen=True, kw_only=True)
 class FeatureSpec:
     """Everything that decides what a video turns into. A processor and a store each hold a copy.
+
+    ```python
+    spec = FeatureSpec(num_clips=4, appearance_backbone="microsoft/resnet-50")
+    ```
 
     Args:
         num_clips, frames_per_clip: appearance has shape (clips, frames, width) and motion (clips, width).
@@ -51,11 +55,11 @@ class FeatureSpec:
     max_concept_frames: int = 60
     folder_frame_rate: float = 3.0
     revisions: dict[str, str] = field(default_factory=dict)
-    imported: list[VideoInput] = field(default_factory=list)
+    imported: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        if self.sampling not in ("uniform", "consecutive"):
-            raise ValueError(f"sampling must be 'uniform' or 'consecutive', not {self.sampling!r}.")
+        for setting in fields(self):
+            check_literal(setting.name, getattr(self, setting.name), setting.type)
         for name, (low, high) in _RANGES.items():
             value = getattr(self, name)
             if not isinstance(value, (int, type(low))) or not low <= value <= high:

@@ -1,16 +1,10 @@
 """The vocabulary that tables, stores and models share."""
 
-from typing import Literal, TypedDict
+import math
+from typing import Any, Literal, NamedTuple, Self, TypedDict, get_args, get_origin
 
-Task = Literal["multiple_choice", "open_ended", "count"]
+TaskName = Literal["multiple_choice", "open_ended", "count"]
 Layout = Literal["shared", "choice_first", "choice_last", "paper"]
-VideoInput = Literal["subtitles", "concepts", "appearance", "motion"]
-
-# A word's mark is a sum of these bits. A choice's [CLS] has one of the marks after those. See `MMFTBertProcessor`.
-IN_QUESTION, IN_CONTEXT, IN_SPAN, NEAR_QUESTION = 1, 2, 4, 8
-FIRST_CLS_MARK, NUM_WORD_MARKS = 16, 21
-
-OVERLAP = "w"  # the name of the word-overlap score, beside those of the streams
 
 
 class Cue(TypedDict):
@@ -19,6 +13,26 @@ class Cue(TypedDict):
     start: float
     end: float
     text: str
+
+
+class Span(NamedTuple):
+    """A part of a video, in seconds. None is the video's own start or end, so `Span()` is all of it."""
+
+    start: float | None = None
+    end: float | None = None
+
+    @classmethod
+    def of(cls, start: float | None, end: float | None) -> Self:
+        """From a user's times, of which NaN counts as none."""
+        span = cls(*(None if time is None or math.isnan(time) else float(time) for time in (start, end)))
+        first, last = span.bounds
+        if last < first:
+            raise ValueError(f"A time span cannot end ({last:g} s) before it starts ({first:g} s).")
+        return span
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.start or 0.0, math.inf if self.end is None else self.end
 
 
 def check_format_version(what: str, found: int, supported: int) -> None:
@@ -33,3 +47,13 @@ def check_at_least(least: int, settings: object, *names: str) -> None:
     for name in names:
         if (value := getattr(settings, name)) < least:
             raise ValueError(f"{name} must be at least {least}, not {value}.")
+
+
+def check_literal(name: str, value: Any, annotation: Any) -> None:
+    """Refuse a value that is not among those which a `Literal`, an optional one or a list of them spells out."""
+    if get_origin(annotation) is Literal:
+        if value not in get_args(annotation):
+            raise ValueError(f"{name} must be one of {', '.join(map(repr, get_args(annotation)))}, not {value!r}.")
+    elif value is not None and (inner := get_args(annotation)) and get_origin(inner[0]) is Literal:
+        for item in value if get_origin(annotation) is list else [value]:
+            check_literal(name, item, inner[0])

@@ -5,14 +5,14 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from transformers import initialization
 from transformers.modeling_layers import GradientCheckpointingLayer
 
-from .layers import Linear, dot_products, linear, take
+from .formats import check_literal
+from .tensors import select_rows
 
 MiddleAttention = Literal["time", "components"]
 Residual = Literal["around", "inside"]
-
-_CACHED_WEIGHTS = 2**21
 
 
 class TemporalGate(nn.Module):
@@ -24,7 +24,7 @@ class TemporalGate(nn.Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        nn.init.uniform_(self.kernel, -(3**-0.5), 3**-0.5)
+        initialization.uniform_(self.kernel, -(3**-0.5), 3**-0.5)
 
     def forward(self, states: Tensor) -> Tensor:
         # A convolution along time is a banded matrix, and small products are quicker than one-channel convolutions.
@@ -40,18 +40,15 @@ class BottleneckAttention(nn.Module):
     def __init__(self, width: int, scale: float):
         super().__init__()
         half, self.scale = max(width // 2, 1), scale
-        self.query_key_value = Linear(width, 3 * half, bias=False)
-        self.output = Linear(half, width, bias=False)
+        self.query_key_value = nn.Linear(width, 3 * half, bias=False)
+        self.output = nn.Linear(half, width, bias=False)
 
     def forward(self, states: Tensor) -> Tensor:
-        projected, rows = self.query_key_value(states), states.shape[-2]
-        # Among 512 components the weights are large. A CPU is quickest on as many sequences as its cache holds.
-        parts = projected.split(max(_CACHED_WEIGHTS // rows**2, 1)) if states.is_cpu else [projected]
-        outputs = [self._attend(*part.chunk(3, dim=-1)) for part in parts]
-        return self.output(torch.cat(outputs) if len(outputs) > 1 else outputs[0])
+        return self.output(self.attention(self.query_key_value(states)))
 
-    def _attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        return dot_products(query * self.scale, key).softmax(dim=-1, dtype=value.dtype) @ value
+    def attention(self, projected: Tensor) -> Tensor:
+        query, key, value = projected.chunk(3, dim=-1)
+        return (query * self.scale @ key.mT).softmax(dim=-1, dtype=value.dtype) @ value
 
 
 class GenericModule(GradientCheckpointingLayer):
@@ -81,6 +78,8 @@ class GenericModule(GradientCheckpointingLayer):
         learned_positions: bool = True,
     ):
         super().__init__()
+        check_literal("middle_attention", middle_attention, MiddleAttention)
+        check_literal("residual", residual, Residual)
         self.among_components, self.skip_around = middle_attention == "components", residual == "around"
         if length is None and (learned_positions or self.among_components):
             raise ValueError("Learned positions and attention among components need the sequence's `length`.")
@@ -90,13 +89,13 @@ class GenericModule(GradientCheckpointingLayer):
         self.gate = TemporalGate()
         self.middle = BottleneckAttention(length if length and self.among_components else hidden_size, self.scale)
         # Eq. 5 and 7 project [y; c]. Their context half is one vector per sequence, so it is a layer of its own.
-        self.query, self.key, self.value = (Linear(hidden_size, hidden_size, bias=False) for _ in range(3))
-        self.context_query_value = Linear(hidden_size, 2 * hidden_size, bias=False)
+        self.query, self.key, self.value = (nn.Linear(hidden_size, hidden_size, bias=False) for _ in range(3))
+        self.context_query_value = nn.Linear(hidden_size, 2 * hidden_size, bias=False)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
         if self.positions is not None:
-            nn.init.normal_(self.positions, std=0.5)
+            initialization.normal_(self.positions, std=0.5)
 
     def forward(
         self,
@@ -114,40 +113,39 @@ class GenericModule(GradientCheckpointingLayer):
             index: (contexts,), each context's place in the batch of sequences, where several ask about the same one.
                 All that does not depend on the context is then computed once per sequence.
             output_weights: also return the pooling weights of eq. 11, (batch, ..., length).
+
+        Returns:
+            The blended sequence, (batch, ..., length, hidden); or with `pool`, (batch, ..., hidden).
         """
         if self.positions is not None:
             sequence = sequence + self.positions.to(sequence.dtype)
         states = sequence.flatten(0, -3)
-        states = self._leave(states, self.gate(self._enter(states, stage=0)))
-        entered = self._enter(states, stage=1)
-        states = self._leave(states, self.middle(entered.mT).mT if self.among_components else self.middle(entered))
-        states = states.view(sequence.shape)
-        entered = self._enter(states, stage=2)
+        states = self._add_skip(states, self.gate(self._stage_input(states, stage=0)))
+        inputs = self._stage_input(states, stage=1)
+        attended = self.middle(inputs.mT).mT if self.among_components else self.middle(inputs)
+        states = self._add_skip(states, attended).view(sequence.shape)
 
-        # Stage three, eq. 5-11. The keys' projection is moved over to the queries, where it can merge with theirs.
+        inputs = self._stage_input(states, stage=2)  # eq. 5-11
         context_query, context_value = self.context_query_value(context).unsqueeze(-2).chunk(2, dim=-1)
-        from_keys = self.key.weight.T
-        if entered.numel() > 2 * from_keys.numel():
-            queries = linear(entered, linear(from_keys, self.query.weight.T))
-        else:
-            queries = linear(self.query(entered), from_keys)
-        keys, context_query = take(entered, index), linear(context_query, from_keys)
-        if index is None:
-            scores = dot_products(queries + context_query, keys)
-        else:
-            scores = take(dot_products(queries, entered), index) + dot_products(context_query, keys)
-        attention = (scores * self.scale).softmax(dim=-1)  # (..., queries, keys)
+        attention = (self.attention_scores(inputs, context_query, index) * self.scale).softmax(dim=-1)
         # Sum over queries. Summed over keys, as eq. 11 prints it, every weight comes out equal.
         weights = attention.sum(dim=-2, keepdim=True).softmax(dim=-1)
+        states = select_rows(states, index)
         if pool:  # the weights sum to one, so pooling may come before the value projection
-            output = self._leave(weights @ take(states, index), self.value(weights @ keys) + context_value).squeeze(-2)
+            value = self.value(weights @ select_rows(inputs, index))
+            output = self._add_skip(weights @ states, value + context_value).squeeze(-2)
         else:
-            output = self._leave(take(states, index), attention @ take(self.value(entered), index) + context_value)
+            output = self._add_skip(states, attention @ select_rows(self.value(inputs), index) + context_value)
         return (output, weights.squeeze(-2)) if output_weights else output
 
-    def _enter(self, states: Tensor, stage: int) -> Tensor:
+    def attention_scores(self, inputs: Tensor, context_query: Tensor, index: Tensor | None) -> Tensor:
+        """(..., queries, keys). The part that does not depend on the context is taken once per sequence."""
+        query, key = self.query(inputs), self.key(inputs)
+        return select_rows(query @ key.mT, index) + context_query @ select_rows(key, index).mT
+
+    def _stage_input(self, states: Tensor, stage: int) -> Tensor:
         activated = F.elu(self.norms[stage](states), inplace=True)  # the paper's Phi
         return activated if self.skip_around else activated + states
 
-    def _leave(self, states: Tensor, output: Tensor) -> Tensor:
+    def _add_skip(self, states: Tensor, output: Tensor) -> Tensor:
         return states + output if self.skip_around else output

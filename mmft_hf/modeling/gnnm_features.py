@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .precision import full_precision
+from .tensors import full_precision
 
 
 class Standardizer(nn.Module):

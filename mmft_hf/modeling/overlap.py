@@ -15,8 +15,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .layers import to_rows
-from .windows import Piece, with_neighbours
+from .tensors import choice_logits
+from .windows import Passage, with_neighbours
 
 _STEM_LETTERS, _COMMON_WORDS, _LEAST_COUNT = 5, 1000, 5
 _OWN_MEASURES, _MEASURES_PER_CONTEXT = 2, 6
@@ -43,7 +43,7 @@ def rarities(common_words: tuple[str, ...]) -> dict[str, float]:
 
 
 def measure_overlap(
-    question: str, choices: Sequence[str], contexts: Iterable[Sequence[Piece]], rarity: Mapping[str, float]
+    question: str, choices: Sequence[str], contexts: Iterable[Sequence[Passage]], rarity: Mapping[str, float]
 ) -> np.ndarray:
     """(choices, measures): a choice's length and the rarity of its own words. Then for each context, how much of that
     rarity occurs in it, in its time span and near the question's words, each as an amount and as a share."""
@@ -56,22 +56,24 @@ def measure_overlap(
     total = own.sum(axis=1, keepdims=True)
 
     measures = [np.log1p([[len(choice)] for choice in choices]), np.log1p(total)]
-    for pieces in contexts:
-        pieces = pieces or [Piece("", False)]
-        occurs = _occurrences(words, pieces)
+    for passages in contexts:
+        passages = passages or [Passage("", False)]
+        occurs = _occurrences(words, passages)
         nearness = with_neighbours(occurs @ in_question)
-        places = np.array([[1] * len(pieces), [piece.in_span for piece in pieces], nearness / (nearness.max() or 1)])
+        places = np.array(
+            [[1] * len(passages), [passage.in_span for passage in passages], nearness / (nearness.max() or 1)]
+        )
         found = own @ (places[:, :, None] ** 2 * occurs).max(axis=1).T  # (choices, places)
         measures += [np.log1p(found), found / (total + 0.2)]
     return np.concatenate(measures, axis=1, dtype=np.float32)
 
 
-def _occurrences(words: list[str], pieces: Sequence[Piece]) -> np.ndarray:
-    """(pieces, words), 1 where the piece has the word."""
+def _occurrences(words: list[str], passages: Sequence[Passage]) -> np.ndarray:
+    """(passages, words), 1 where the passage has the word."""
     column = {word: index for index, word in enumerate(words)}
-    occurs = np.zeros((len(pieces), len(words)))
-    for row, piece in zip(occurs, pieces, strict=True):
-        for word in _stems(piece.text) & column.keys():
+    occurs = np.zeros((len(passages), len(words)))
+    for row, passage in zip(occurs, passages, strict=True):
+        for word in _stems(passage.text) & column.keys():
             row[column[word]] = 1
     return occurs
 
@@ -89,7 +91,7 @@ class OverlapScorer(nn.Module):
 
         def loss() -> Tensor:  # the penalty keeps a small table's weights small
             optimizer.zero_grad()
-            misses = F.cross_entropy(to_rows(measures @ weights, num_choices), labels)
+            misses = F.cross_entropy(choice_logits(measures @ weights, num_choices), labels)
             (value := misses + weights.square().sum() / (2 * len(labels))).backward()
             return value
 

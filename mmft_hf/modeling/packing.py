@@ -1,4 +1,4 @@
-"""Attention over texts that lie end to end, without padding.
+"""Attention over texts that lie end to end, so that no padding enters a linear layer.
 
 Tokens come in groups, each described by its lengths `[context, segment, segment, ...]`. A segment starts with [CLS],
 continues from the context's last position, and attends to the context and to itself. The context attends only to
@@ -7,7 +7,7 @@ each segment's start from 0, and the context continues from the longest's. In "c
 then comes the context, and then the rest of each segment.
 """
 
-from functools import cached_property
+from collections.abc import Callable, Iterator
 from itertools import pairwise, starmap
 from typing import NamedTuple
 
@@ -17,95 +17,157 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from .formats import Layout
-from .layers import tiled_attention
-from .precision import full_precision
+from .tensors import to_device
 
 Groups = list[list[int]]
+PositionBias = Callable[[Tensor, Tensor, Tensor], Tensor]  # (query, key, distances) -> what to add to the scores
 
-_BLOCK_TOKENS = 128  # short groups share one attention call up to this size, as a call costs more than their masks
-_SEGMENT_TOKENS = 512  # hundreds of choices take several calls, as they would cost the square of their number in one
+MIN_BLOCK_TOKENS = 128  # short groups share a block of at least this size
+_MAX_SEGMENT_TOKENS = 512  # hundreds of choices take several blocks, as they would cost their number squared in one
+
+
+class Block(NamedTuple):
+    """Tokens that one row of a dense attention serves, and all the tokens that any of them attends to."""
+
+    queries: np.ndarray
+    keys: np.ndarray
+
+
+class PaddedBlocks(NamedTuple):
+    """Blocks of one padded shape: an additive mask, and each query's position minus each key's."""
+
+    mask: Tensor  # (blocks, 1, queries, keys)
+    query_positions: Tensor  # (blocks, 1, queries, 1)
+    key_positions: Tensor  # (blocks, 1, 1, keys)
+
+
+class AttentionPlan(NamedTuple):
+    """The rows to gather into padded batches, and where each query's output then lies."""
+
+    batches: list[PaddedBlocks]
+    query_rows: Tensor
+    key_rows: Tensor
+    output_rows: Tensor
 
 
 class Packing:
     """Which packed token is which. Built once per batch, on the host, for all layers."""
 
+    length_multiple = 8
+
     def __init__(self, groups: Groups, device: torch.device, layout: Layout = "shared"):
         self.groups, self.device = groups, device
         # A part is a context or a segment. These have one entry per part ...
-        self.part_lengths = np.array([length for group in groups for length in group])
-        self.part_starts = np.cumsum(self.part_lengths) - self.part_lengths
+        lengths = np.array([length for group in groups for length in group])
+        starts = np.cumsum(lengths) - lengths
         group_sizes = np.array([len(group) for group in groups])
-        self.context_of_part = np.repeat(np.cumsum(group_sizes) - group_sizes, group_sizes)
-        self.is_segment = self.context_of_part != np.arange(len(self.part_lengths))
-        # ... and these one per token.
-        self.part = np.repeat(np.arange(len(self.part_lengths)), self.part_lengths)
-        first_positions = self.part_lengths[self.context_of_part] * self.is_segment
+        context_of_part = np.repeat(np.cumsum(group_sizes) - group_sizes, group_sizes)
+        is_segment = context_of_part != np.arange(len(lengths))
+        first_positions = lengths[context_of_part] * is_segment
         if layout == "choice_first":
-            first_positions = np.repeat([max(group[1:]) for group in groups], group_sizes) * ~self.is_segment
-        self.host_positions = np.arange(len(self.part)) + (first_positions - self.part_starts)[self.part]
+            first_positions = np.repeat([max(group[1:]) for group in groups], group_sizes) * ~is_segment
+        # ... and these one per token.
+        self.part = np.repeat(np.arange(len(lengths)), lengths)
+        self.context = context_of_part[self.part]
+        self.is_cls = is_segment[self.part] & (np.arange(len(self.part)) == starts[self.part])
+        positions = np.arange(len(self.part)) + (first_positions - starts)[self.part]
         if layout == "choice_last":
-            self.host_positions += ~self.is_segment[self.part]
-            self.host_positions[self.part_starts[self.is_segment]] = 0
-        self.positions = self._tensor(self.host_positions)
-        self.cls_tokens = self._tensor(self.part_starts[self.is_segment])
+            positions = np.where(self.is_cls, 0, positions + ~is_segment[self.part])
+
+        self.host_positions, self.positions = positions, self._tensor(positions)
+        self.cls_tokens = self._tensor(np.flatnonzero(self.is_cls))
+        self._plans: dict[bool, AttentionPlan] = {}
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device, non_blocking=True)
-
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, dropout_probability: float) -> Tensor:
-        """All are (tokens, heads, width). `query` holds either every token, or the [CLS] tokens alone."""
-        raise NotImplementedError
-
-
-class Block(NamedTuple):
-    """A run of tokens that one dense attention serves."""
-
-    size: int
-    context: slice | None  # the tokens before it that it also attends to
-    masks: tuple[Tensor, Tensor]  # additive: for all its tokens as queries, and for its [CLS] tokens
-
-
-class BlockPacking(Packing):
-    """For a CPU: one dense attention for each short run of groups, or for each run of a large group's segments."""
-
-    @cached_property
-    def blocks(self) -> list[Block]:
-        blocks, first = [], 0
-        for run in runs_of(list(map(sum, self.groups)), _BLOCK_TOKENS):
-            context, *others = (length for group in self.groups[run] for length in group)
-            for number, parts in enumerate(runs_of(others, _SEGMENT_TOKENS)):
-                size = sum(others[parts]) + (0 if number else context)
-                start = self.part_starts[self.context_of_part[self.part[first]]]
-                blocks.append(self._block(first, size, slice(start, start + context) if number else None))
-                first += size
-        return blocks
-
-    def _block(self, first: int, size: int, context: slice | None) -> Block:
-        queries = self.part[first : first + size]
-        keys = np.append(self.part[context], queries) if context else queries
-        visible = (keys == queries[:, None]) | (keys == self.context_of_part[queries][:, None])
-        mask = np.where(visible, np.float32(0), np.float32(-np.inf))
-        is_cls = self.is_segment[queries] & (self.part_starts[queries] == np.arange(first, first + size))
-        return Block(size, context, (self._tensor(mask), self._tensor(mask[is_cls])))
-
-    def queries_by_block(self, states: Tensor) -> tuple[Tensor, ...]:
-        return states.split([len(block.masks[len(states) < len(self.part)]) for block in self.blocks])
-
-    def keys_by_block(self, states: Tensor) -> list[Tensor]:
-        blocks = zip(self.blocks, states.split([block.size for block in self.blocks]), strict=True)
-        return [torch.cat([states[block.context], own]) if block.context else own for block, own in blocks]
+        return to_device(torch.from_numpy(array), self.device)
 
     def attend(
-        self, query: Tensor, key: Tensor, value: Tensor, dropout_probability: float, added: list[Tensor] | None = None
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        *,
+        cls_only: bool = False,
+        dropout: float = 0.0,
+        scale: float | None = None,
+        position_bias: PositionBias | None = None,
     ) -> Tensor:
-        """`added` holds what to add to each block's scores."""
-        masks = [block.masks[len(query) < len(key)] for block in self.blocks]
-        if added:
-            masks = [mask + scores for mask, scores in zip(masks, added, strict=True)]
-        keys, values = self.keys_by_block(key), self.keys_by_block(value)
-        blocks = zip(self.queries_by_block(query), keys, values, masks, strict=True)
-        with full_precision(self.device):
-            return torch.cat([tiled_attention(*block, dropout_probability) for block in blocks])
+        """All are (tokens, heads, width). With `cls_only`, `query` and the result hold the [CLS] tokens alone."""
+        if cls_only not in self._plans:
+            self._plans[cls_only] = self._plan(cls_only, value.dtype)
+        plan = self._plans[cls_only]
+        query_shapes = [batch.query_positions[:, 0, :, 0].shape for batch in plan.batches]
+        key_shapes = [batch.key_positions[:, 0, 0].shape for batch in plan.batches]
+        queries = _gather(query, plan.query_rows, query_shapes)
+        keys, values = _gather(key, plan.key_rows, key_shapes), _gather(value, plan.key_rows, key_shapes)
+        outputs = []
+        for batch, query, key, value in zip(plan.batches, queries, keys, values, strict=True):
+            mask = batch.mask
+            if position_bias:
+                mask = mask + position_bias(query, key, batch.query_positions - batch.key_positions)
+            outputs.append(self.attention(query, key, value, mask, dropout, scale).transpose(1, 2).flatten(0, 1))
+        return torch.cat(outputs).index_select(0, plan.output_rows)
+
+    def attention(
+        self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor, dropout: float, scale: float | None
+    ) -> Tensor:
+        """Among (blocks, heads, tokens, width)."""
+        return F.scaled_dot_product_attention(query, key, value, mask, dropout, scale=scale)
+
+    def block_tokens(self) -> int:
+        """The size up to which groups share a block. All blocks are padded to the longest, so they may as well."""
+        return max(MIN_BLOCK_TOKENS, *map(sum, self.groups))
+
+    def batch_blocks(self, blocks: list[Block]) -> list[list[Block]]:
+        """The blocks, in order, divided among calls of `attention`."""
+        return [blocks]
+
+    def blocks(self) -> Iterator[Block]:
+        first = 0
+        for run in runs_of(list(map(sum, self.groups)), self.block_tokens()):
+            groups = self.groups[run]
+            context_length, *others = (length for group in groups for length in group)
+            context = np.arange(first, first + context_length)
+            limit = _MAX_SEGMENT_TOKENS if len(groups) == 1 else sum(others)
+            first += context_length
+            for number, parts in enumerate(runs_of(others, limit)):
+                own = np.arange(first, first + sum(others[parts]))
+                keys = np.append(context, own)
+                yield Block(queries=own if number else keys, keys=keys)
+                first += len(own)
+
+    def _plan(self, cls_only: bool, dtype: torch.dtype) -> AttentionPlan:
+        blocks = list(self.blocks())
+        if cls_only:
+            blocks = [Block(block.queries[self.is_cls[block.queries]], block.keys) for block in blocks]
+        batches, query_rows, key_rows, is_real = [], [], [], []
+        for batch in self.batch_blocks(blocks):
+            queries, real_queries = self._pad([block.queries for block in batch])
+            keys, real_keys = self._pad([block.keys for block in batch])
+            key_parts = self._tensor(np.where(real_keys, self.part[keys], -1))[:, None, None, :]
+            own_part, context = (self._tensor(it[queries])[:, None, :, None] for it in (self.part, self.context))
+            hidden = (key_parts != own_part) & (key_parts != context)
+            mask = torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -torch.inf)
+            query_positions, key_positions = (self._tensor(self.host_positions[it]) for it in (queries, keys))
+            batches.append(PaddedBlocks(mask, query_positions[:, None, :, None], key_positions[:, None, None, :]))
+            query_rows.append((np.cumsum(self.is_cls) - 1)[queries] if cls_only else queries)
+            key_rows.append(keys)
+            is_real.append(real_queries)
+        queries, keys, real = (np.concatenate(arrays, axis=None) for arrays in (query_rows, key_rows, is_real))
+        return AttentionPlan(batches, self._tensor(queries), self._tensor(keys), self._tensor(np.flatnonzero(real)))
+
+    def _pad(self, rows: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """Rows of one length, and which entries are real. The last token repeats, so no query is left without keys."""
+        lengths = np.array([len(row) for row in rows])[:, None]
+        places = np.arange(lengths.max() + -lengths.max() % self.length_multiple)
+        starts = np.cumsum(lengths)[:, None] - lengths
+        return np.concatenate(rows)[starts + np.minimum(places, lengths - 1)], places < lengths
+
+
+def _gather(states: Tensor, rows: Tensor, shapes: list[torch.Size]) -> list[Tensor]:
+    """(tokens, heads, width) -> a (blocks, heads, tokens, width) for each (blocks, tokens) of `shapes`."""
+    parts = states.index_select(0, rows).split([shape.numel() for shape in shapes])
+    return [part.unflatten(0, shape).transpose(1, 2) for part, shape in zip(parts, shapes, strict=True)]
 
 
 def runs_of(sizes: list[int], limit: int) -> list[slice]:
@@ -117,44 +179,3 @@ def runs_of(sizes: list[int], limit: int) -> list[slice]:
             total = 0
         total += size
     return list(starmap(slice, pairwise([*starts, len(sizes)])))
-
-
-class JaggedPacking(Packing):
-    """For a GPU: one call of a variable-length kernel. It takes no mask, so each part gets a list of its keys."""
-
-    @cached_property
-    def plans(self) -> list[tuple[tuple[Tensor, int, int], tuple[Tensor, int, int], Tensor | None]]:
-        """How queries divide, how keys divide, and which tokens the keys are: for all queries, and for [CLS]."""
-        plans = []
-        for parts, query_lengths in (
-            (np.flatnonzero(self.part_lengths), self.part_lengths),
-            (np.flatnonzero(self.is_segment), np.ones_like(self.part_lengths)),
-        ):
-            sources = np.stack([self.context_of_part[parts], parts], axis=1)  # (parts, 2)
-            lengths = self.part_lengths[sources]
-            lengths[:, 0] *= self.is_segment[parts]
-            flat = lengths.ravel()
-            keys = np.arange(flat.sum()) + np.repeat(self.part_starts[sources].ravel() - np.cumsum(flat) + flat, flat)
-            gather = self._tensor(keys) if lengths[:, 0].any() else None
-            plans.append((self._division(query_lengths[parts]), self._division(lengths.sum(axis=1)), gather))
-        return plans
-
-    def _division(self, lengths: np.ndarray) -> tuple[Tensor, int, int]:
-        return self._tensor(np.append(0, np.cumsum(lengths))), int(lengths.min()), int(lengths.max())
-
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, dropout_probability: float) -> Tensor:
-        def jagged(states: Tensor, offsets: Tensor, shortest: int, longest: int) -> Tensor:
-            nested = torch.nested.nested_tensor_from_jagged(states, offsets, min_seqlen=shortest, max_seqlen=longest)
-            return nested.transpose(1, 2)
-
-        queries, keys, gather = self.plans[len(query) < len(key)]
-        if gather is not None:
-            key, value = key.index_select(0, gather), value.index_select(0, gather)
-        output = F.scaled_dot_product_attention(
-            jagged(query, *queries), jagged(key, *keys), jagged(value, *keys), dropout_p=dropout_probability
-        )
-        return output.transpose(1, 2).values()
-
-
-def pack(groups: Groups, device: torch.device, layout: Layout = "shared") -> Packing:
-    return (JaggedPacking if device.type == "cuda" else BlockPacking)(groups, device, layout)

@@ -1,30 +1,40 @@
-"""What the two processors have in common."""
+"""The base class of every processor."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from transformers import BatchFeature, PreTrainedTokenizerBase, ProcessorMixin
+from transformers import BatchFeature, PretrainedConfig, PreTrainedTokenizerBase, ProcessorMixin
 
 from .feature_spec import FeatureSpec
-from .formats import VideoInput
+from .formats import Span, TaskName, check_literal
 
 MAX_CHOICES = 1000
 
 Inputs = dict[str, Any]  # one question's keyword arguments
 
+_BUILT_IN_INPUTS = ("subtitles", "concepts", "appearance", "motion")
+_HUB_KEYWORDS = ("cache_dir", "local_files_only", "revision", "subfolder", "token")
+
 
 @dataclass(slots=True)
 class Example:
-    """One question, tokenised. Features are referred to and not copied, so many examples fit in memory."""
+    """One question, tokenised. Features are referred to and not copied, so many examples fit in memory.
+
+    ```python
+    Example(tokens=[np.array([7, 12, 5])], num_choices=0, features=processor.features(row))
+    ```
+
+    Args:
+        empty_inputs: those that the model reads, and that hold nothing for this question.
+    """
 
     tokens: list[np.ndarray]
-    lengths: list[list[int]]
     num_choices: int
     features: dict[str, Any]
-    overlap: np.ndarray | None = None
+    empty_inputs: tuple[str, ...] = ()
 
     @property
     def video_key(self) -> tuple[int, ...]:
@@ -36,48 +46,83 @@ class Example:
 class VideoQAProcessor(ProcessorMixin):
     """Calling a processor is `collate(encode(...))`. Training encodes once and collates at every step.
 
+    A subclass is a dataclass that defines `video_inputs`, `encode` and `collate_tokens`.
+
+    ```python
+    batch = processor("What happens first?", **mmft_hf.extract("clip.mp4", processor))
+    ```
+
     Args:
         feature_spec: how a video is read for this model.
         use_time_spans: if false, `start` and `end` are ignored and the whole video is read.
+        label2id: an open-ended model's answers, from which `VideoQACollator` makes labels.
     """
+
+    model_settings: ClassVar[tuple[str, ...]] = ("task",)  # those that follow the model's config, which checks them
 
     tokenizer: PreTrainedTokenizerBase
     feature_spec: FeatureSpec = field(default_factory=FeatureSpec)
     use_time_spans: bool = True
+    task: TaskName = "open_ended"
+    label2id: dict[str, int] | None = None
 
     def __post_init__(self) -> None:
         ProcessorMixin.__init__(self, self.tokenizer)
         if isinstance(self.feature_spec, dict):
             self.feature_spec = FeatureSpec(**self.feature_spec)
+        for setting in fields(self):
+            check_literal(setting.name, getattr(self, setting.name), setting.type)
+
+    @classmethod
+    def from_config(cls, config: PretrainedConfig, tokenizer: PreTrainedTokenizerBase, **settings: Any) -> Self:
+        """The processor for a model with this config. `settings` are the processor's own, such as `feature_spec`."""
+        shared = {name: getattr(config, name) for name in (*cls.model_settings, "task", "label2id")}
+        return cls(tokenizer, **settings | shared)
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: Any, **kwargs: Any) -> Self:
+        """As in `transformers`. What the model's config holds is taken from there, and no tokenizer's code is run."""
+        processor = super().from_pretrained(pretrained_model_name_or_path, **kwargs | {"trust_remote_code": False})
+        hub_keywords = {name: kwargs[name] for name in _HUB_KEYWORDS if name in kwargs}
+        config, _ = PretrainedConfig.get_config_dict(pretrained_model_name_or_path, **hub_keywords)
+        for name in {*cls.model_settings, "label2id"} & config.keys() - kwargs.keys():
+            setattr(processor, name, config[name])
+        return processor
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"feature_spec": asdict(self.feature_spec)}
 
     @property
-    def video_inputs(self) -> tuple[VideoInput, ...]:
-        """What this processor needs of a video."""
+    def video_inputs(self) -> tuple[str, ...]:
+        """The names of what this processor needs of a video."""
         raise NotImplementedError
 
+    @property
+    def feature_shapes(self) -> dict[str, tuple[int, ...]]:
+        """The inputs that are arrays, each with its shape but for the last axis."""
+        spec = self.feature_spec
+        shapes = {"appearance": (spec.num_clips, spec.frames_per_clip), "motion": (spec.num_clips,)}
+        return {name: shapes[name] for name in self.video_inputs if name in shapes}
+
     def encode(self, questions: Sequence[Inputs]) -> list[Example]:
+        """An example for each question."""
+        raise NotImplementedError
+
+    def collate_tokens(self, examples: Sequence[Any]) -> dict[str, Any]:
+        """The model's arguments but for the features."""
         raise NotImplementedError
 
     def collate(self, examples: Sequence[Example]) -> BatchFeature:
-        raise NotImplementedError
+        """The model's arguments for a batch."""
+        settings = {name: getattr(self, name) for name in self.model_settings}
+        return BatchFeature(
+            self.collate_tokens(examples) | collate_features(examples) | {"processor_settings": settings}
+        )
 
     def __call__(
-        self,
-        question: str | Sequence[str],
-        choices: Any = None,
-        *,
-        subtitles: Any = None,
-        concepts: Any = None,
-        appearance: Any = None,
-        motion: Any = None,
-        start: Any = None,
-        end: Any = None,
-        return_tensors: str = "pt",
+        self, question: str | Sequence[str], choices: Any = None, *, return_tensors: str = "pt", **inputs: Any
     ) -> BatchFeature:
-        """Turn one question into model inputs; or a list of them, with one entry each in every other argument.
+        """The model's arguments for one question; or for a list of them, with one entry each in every other argument.
 
         Args:
             choices: two or more texts, for a multiple-choice model.
@@ -87,8 +132,9 @@ class VideoQAProcessor(ProcessorMixin):
         """
         if return_tensors != "pt":
             raise ValueError("This processor returns torch tensors only.")
-        given = {"choices": choices, "subtitles": subtitles, "concepts": concepts, "start": start, "end": end}
-        given |= {"appearance": appearance, "motion": motion}
+        if unknown := inputs.keys() - {*self.video_inputs, *_BUILT_IN_INPUTS, *Span._fields}:
+            raise TypeError(f"{min(unknown)} is not an input. This model reads {self.video_inputs}, `start` and `end`.")
+        given = inputs | {"choices": choices}
         if isinstance(question, str):
             return self.collate(self.encode([{"question": question, **given}]))
 
@@ -101,12 +147,14 @@ class VideoQAProcessor(ProcessorMixin):
         rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         return self.collate(self.encode(rows))
 
-    def _checked(self, inputs: Inputs, multiple_choice: bool) -> Inputs:
+    def checked(self, inputs: Inputs) -> Inputs:
         """`inputs` with its choices as a list, once nothing that the model needs is missing."""
-        question, choices = inputs["question"], inputs.get("choices")
+        question, choices, multiple_choice = inputs["question"], inputs.get("choices"), self.task == "multiple_choice"
         if not isinstance(question, str) or not question.strip():
             raise ValueError(f"A question must be some text, not {question!r}.")
-        choices = [] if choices is None else [choices] if isinstance(choices, str) else list(map(str, choices))
+        if isinstance(choices, str):
+            choices = [choices]
+        choices = [] if choices is None else list(map(str, choices))
         if multiple_choice and not 2 <= len(choices) <= MAX_CHOICES:
             raise ValueError(f"This model needs 2 to {MAX_CHOICES} choices, and {question!r} has {len(choices)}.")
         if choices and not multiple_choice:
@@ -116,12 +164,10 @@ class VideoQAProcessor(ProcessorMixin):
                 f"This model needs {' and '.join(missing)} for {question!r}. `mmft_hf.extract(video, processor)` "
                 "gives what it needs. For a video without words, pass an empty string."
             )
-        start, end = inputs.get("start"), inputs.get("end")
-        if start is not None and end is not None and start > end:
-            raise ValueError(f"The time span of {question!r} ends at {end} s, before its start at {start} s.")
+        Span.of(inputs.get("start"), inputs.get("end"))
         return inputs | {"choices": choices}
 
-    def _tokenize(self, texts: Iterable[str]) -> dict[str, list[int]]:
+    def tokenize(self, texts: Iterable[str]) -> dict[str, list[int]]:
         """Each distinct text's tokens, as in mid-sentence. A "[SEP]" in a user's text is just text."""
         distinct = list(dict.fromkeys(texts))
         encoded = self.tokenizer(
@@ -134,30 +180,29 @@ class VideoQAProcessor(ProcessorMixin):
         )
         return dict(zip(distinct, encoded["input_ids"], strict=True))
 
-    def _check_length(self, question: str, length: int) -> None:
+    def check_length(self, question: str, length: int) -> None:
         if length > (limit := min(self.tokenizer.model_max_length, 8192)):
             raise ValueError(f"{question[:60]!r} and a choice take {length} tokens. The encoder reads up to {limit}.")
 
-    def _features(self, inputs: Inputs) -> dict[str, Any]:
-        spec = self.feature_spec
-        shapes = {"appearance": (spec.num_clips, spec.frames_per_clip), "motion": (spec.num_clips,)}
-        features: dict[str, Any] = {name: inputs[name] for name in self.video_inputs if name in shapes}
-        for name, array in features.items():
-            if (shape := tuple(np.shape(array)))[:-1] != shapes[name]:
-                raise ValueError(f"`{name}` has shape {shape}. This model takes {(*shapes[name], 'width')}.")
-        return features
+    def features(self, inputs: Inputs) -> dict[str, Any]:
+        """The arrays among `inputs`, once their shapes are right."""
+        shapes = self.feature_shapes
+        for name, expected in shapes.items():
+            if (shape := tuple(np.shape(inputs[name])))[:-1] != expected:
+                raise ValueError(f"`{name}` has shape {shape}. This model takes {(*expected, 'width')}.")
+        return {name: inputs[name] for name in shapes}
 
-    @staticmethod
-    def _collate_features(examples: Sequence[Example]) -> dict[str, torch.Tensor]:
-        """Each distinct video's features once, and each question's video where some share one."""
-        if not examples[0].features:
-            return {}
-        videos = {example.video_key: example.features for example in examples}
-        batch = {}
-        if len(videos) < len(examples):
-            position = {key: index for index, key in enumerate(videos)}
-            batch["video_index"] = torch.tensor([position[example.video_key] for example in examples])
-        for name, first in examples[0].features.items():
-            arrays = [video[name] for video in videos.values()]
-            batch[name] = torch.stack(arrays) if torch.is_tensor(first) else torch.from_numpy(np.stack(arrays))
-        return batch
+
+def collate_features(examples: Sequence[Example]) -> dict[str, torch.Tensor]:
+    """Each distinct video's features once, and as `video_index` each question's video where some share one."""
+    if not examples[0].features:
+        return {}
+    videos = {example.video_key: example.features for example in examples}
+    batch = {}
+    if len(videos) < len(examples):
+        position = {key: index for index, key in enumerate(videos)}
+        batch["video_index"] = torch.tensor([position[example.video_key] for example in examples])
+    for name, first in examples[0].features.items():
+        arrays = [video[name] for video in videos.values()]
+        batch[name] = torch.stack(arrays) if torch.is_tensor(first) else torch.from_numpy(np.stack(arrays))
+    return batch

@@ -2,49 +2,54 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
-from transformers import BatchFeature
 
-from .formats import Task, VideoInput
 from .processing import Example, Inputs, VideoQAProcessor
 
 
 @dataclass(eq=False, repr=False)
 class GNNMProcessor(VideoQAProcessor):
-    """
+    """Makes the batches of `GNNMForVideoQuestionAnswering`.
+
+    ```python
+    processor = AutoProcessor.from_pretrained("runs/actions")
+    batch = processor("What happens first?", **mmft_hf.extract("clip.mp4", processor))
+    ```
+
     Args:
-        task: as in the model's config.
         use_video: false for a model with d = 0.
     """
 
-    task: Task = "open_ended"
+    model_settings = ("task", "use_video")
+
     use_video: bool = True
 
     @property
-    def video_inputs(self) -> tuple[VideoInput, ...]:
+    def video_inputs(self) -> tuple[str, ...]:
         return ("appearance", "motion") if self.use_video else ()
 
     def encode(self, questions: Sequence[Inputs]) -> list[Example]:
-        rows = [self._checked(row, self.task == "multiple_choice") for row in questions]
+        rows = [self.checked(row) for row in questions]
         texts = [[row["question"], *row["choices"]] for row in rows]
         cls, sep = self.tokenizer.cls_token_id, self.tokenizer.sep_token_id
         arrays = {}
-        for text, ids in self._tokenize(text for row in texts for text in row).items():
+        for text, ids in self.tokenize(text for row in texts for text in row).items():
             ids = [token for token in (cls, *ids, sep) if token is not None] or [self.tokenizer.unk_token_id]
-            self._check_length(text, len(ids))
+            self.check_length(text, len(ids))
             arrays[text] = np.array(ids, np.int32)
         return [
-            Example([arrays[text] for text in own], [], len(row["choices"]), self._features(row))
+            Example([arrays[text] for text in own], len(row["choices"]), self.features(row))
             for row, own in zip(rows, texts, strict=True)
         ]
 
-    def collate(self, examples: Sequence[Example]) -> BatchFeature:
+    def collate_tokens(self, examples: Sequence[Example]) -> dict[str, Any]:
         texts = {array.tobytes(): array for example in examples for array in example.tokens}  # each is read once
         position = {key: index for index, key in enumerate(texts)}
         places = [[position[array.tobytes()] for array in example.tokens] for example in examples]
-        batch = {
+        batch: dict[str, Any] = {
             "input_ids": torch.from_numpy(np.concatenate(list(texts.values()))).long(),
             "lengths": [len(array) for array in texts.values()],
             "question_texts": torch.tensor([question for question, *_ in places]),
@@ -52,4 +57,4 @@ class GNNMProcessor(VideoQAProcessor):
         if self.task == "multiple_choice":
             batch["choice_texts"] = torch.tensor([choice for _, *choices in places for choice in choices])
             batch["num_choices"] = [example.num_choices for example in examples]
-        return BatchFeature(batch | self._collate_features(examples))
+        return batch

@@ -1,15 +1,12 @@
-"""DeBERTa-v3's attention over packed tokens: a pair's score also depends on how far apart the two are."""
+"""DeBERTa-v3's disentangled attention: content-to-content + content-to-position + position-to-content."""
 
-from functools import cached_property
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from transformers import PretrainedConfig
 
-from .formats import Layout
-from .layers import dot_products, dropout
-from .packing import BlockPacking, Groups
+from .tensors import to_device
 
 
 def is_deberta_v3(config: PretrainedConfig) -> bool:
@@ -23,61 +20,26 @@ def is_deberta_v3(config: PretrainedConfig) -> bool:
     )
 
 
-class RelativePacking(BlockPacking):
-    """Also for a GPU, whose variable-length kernels can add nothing to their scores."""
-
-    def __init__(self, groups: Groups, device: torch.device, layout: Layout, encoder: Any):
-        super().__init__(groups, device, layout)
-        self.encoder = encoder
-
-    @cached_property
-    def _longest(self) -> int:
-        return int(self.host_positions.max()) + 1
-
-    @cached_property
-    def _buckets(self) -> Tensor:
-        """For each distance from 1 - longest to longest - 1, its row among the encoder's distance embeddings."""
-        by_pair = self.encoder.get_rel_pos(torch.empty(self._longest, 0))[0]
-        rows = self.encoder.rel_embeddings.num_embeddings
-        buckets = torch.cat([by_pair[0, 1:].flip(0), by_pair[:, 0]]) + rows // 2
-        return buckets.clamp(0, rows - 1).to(self.device, non_blocking=True)
-
-    @cached_property
-    def _distances(self) -> list[list[Tensor]]:
-        """For all queries, and for [CLS]: each block's (queries, keys), as places in `_buckets`."""
-        keys = self.keys_by_block(self.positions)
-        return [
-            [ours[:, None] - theirs + self._longest - 1 for ours, theirs in zip(blocks, keys, strict=True)]
-            for blocks in map(self.queries_by_block, (self.positions, self.positions[self.cls_tokens]))
-        ]
-
-    def attend_by_distance(
-        self,
-        query: Tensor,
-        key: Tensor,
-        value: Tensor,
-        projections: list[nn.Module],
-        attention_dropout: float,
-        distance_dropout: float,
-    ) -> Tensor:
-        """A score sums three products: the query with the key, and each with the other's kind made from the distance.
-
-        Args:
-            projections: the layers that made `query` and `key`.
-        """
-        table = dropout(self.encoder.get_rel_embedding().index_select(0, self._buckets), distance_dropout, True)
-        scale = (3 * key.shape[-1]) ** -0.5
-        table_query, table_key = (scale * project(table).unflatten(1, key.shape[1:]) for project in projections)
-        of_queries, of_keys = (  # (tokens, heads, distances)
-            dot_products(ours.transpose(0, 1), theirs.transpose(0, 1)).transpose(0, 1)
-            for ours, theirs in ((query, table_key), (key, table_query))
-        )
-        distances = self._distances[len(query) < len(key)]
-        blocks = zip(self.queries_by_block(of_queries), self.keys_by_block(of_keys), distances, strict=True)
-        added = [_pick(queries, pairs) + _pick(keys, pairs.T).mT for queries, keys, pairs in blocks]
-        return self.attend(query * 3**-0.5, key, value, attention_dropout, added)
+def distance_embeddings(encoder: Any, longest: int, device: torch.device) -> Tensor:
+    """The encoder's embedding of each distance from 1 - longest to longest - 1."""
+    by_pair = encoder.get_rel_pos(torch.empty(longest, 0))[0]
+    rows = encoder.rel_embeddings.num_embeddings
+    buckets = torch.cat([by_pair[0, 1:].flip(0), by_pair[:, 0]]) + rows // 2
+    embeddings = encoder.rel_embeddings(to_device(buckets.clamp(0, rows - 1), device))
+    return encoder.LayerNorm(embeddings) if "layer_norm" in encoder.norm_rel_ebd else embeddings
 
 
-def _pick(scores: Tensor, pairs: Tensor) -> Tensor:
-    """(tokens, heads, distances) at (tokens, others) -> (heads, tokens, others)."""
-    return scores.transpose(0, 1).gather(2, pairs.expand(scores.shape[1], -1, -1))
+def position_bias(
+    position_query: Tensor, position_key: Tensor, query: Tensor, key: Tensor, distances: Tensor
+) -> Tensor:
+    """The two terms with positions, as (blocks, heads, queries, keys).
+
+    Args:
+        position_query, position_key: the projected distance embeddings, (distances, heads, width).
+        query, key: (blocks, heads, tokens, width).
+        distances: (blocks, 1, queries, keys).
+    """
+    index = (distances + len(position_key) // 2).expand(-1, query.shape[1], -1, -1)
+    content_to_position = (query @ position_key.permute(1, 2, 0)).gather(-1, index)
+    position_to_content = (key @ position_query.permute(1, 2, 0)).gather(-1, index.mT).mT
+    return content_to_position + position_to_content

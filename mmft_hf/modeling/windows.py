@@ -5,15 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .formats import Cue
+from .formats import Cue, Span
 
-Span = tuple[float, float]
-
-TVQA_UNKNOWN_SPAN = (10.0, 30.0)
+TVQA_UNKNOWN_SPAN = Span(10.0, 30.0)
 _TVQA_FPS, _TVQA_MAX_FRAMES = 3, 300
 
 
-class Piece(NamedTuple):
+class Passage(NamedTuple):
     """A subtitle, or a list of concepts."""
 
     text: str
@@ -22,17 +20,18 @@ class Piece(NamedTuple):
 
 def overlapping(cues: Sequence[Cue], span: Span, margin: float = 0.0) -> list[int]:
     """The cues that touch the span, once it is widened by `margin` seconds each way."""
-    start, end = span[0] - margin, span[1] + margin
-    return [index for index, cue in enumerate(cues) if cue["end"] >= start and cue["start"] <= end]
+    start, end = span.bounds
+    return [index for index, cue in enumerate(cues) if cue["end"] >= start - margin and cue["start"] <= end + margin]
 
 
 def tvqa_subtitles(cues: Sequence[Cue], span: Span) -> list[int]:
     """TVQA's rule: the cues that start inside the span, or else the three nearest its start; and the one before."""
     if not cues:
         return []
-    chosen = [index for index, cue in enumerate(cues) if span[0] < cue["start"] < span[1]]
+    start, end = span.bounds
+    chosen = [index for index, cue in enumerate(cues) if start < cue["start"] < end]
     if not chosen:
-        nearest = min(range(len(cues)), key=lambda index: abs(cues[index]["start"] - span[0]))
+        nearest = min(range(len(cues)), key=lambda index: abs(cues[index]["start"] - start))
         chosen = list(range(max(nearest - 1, 0), min(nearest + 2, len(cues))))
     return [chosen[0] - 1, *chosen] if chosen[0] else chosen
 
@@ -45,7 +44,8 @@ def is_tvqa_rate(cues: Sequence[Cue]) -> bool:
 def tvqa_frames(cues: Sequence[Cue], span: Span) -> list[int]:
     """TVQA's rule, for one cue per frame. A span past the clip's end gets the last frame."""
     scale = _TVQA_FPS * _TVQA_MAX_FRAMES / max(len(cues), _TVQA_MAX_FRAMES)
-    first, last = (int(min(max(frame, 0), _TVQA_MAX_FRAMES)) for frame in (span[0] * scale - 3, span[1] * scale + 3))
+    start, end = span.bounds
+    first, last = (int(min(max(frame, 0), _TVQA_MAX_FRAMES)) for frame in (start * scale - 3, end * scale + 3))
     if first == last:
         first = max(first - 3, 0)
     return list(range(len(cues))[min(first, len(cues) - 1) : last + 1])
@@ -57,10 +57,10 @@ def unique_labels(texts: Sequence[str]) -> list[str]:
     return [label for label in dict.fromkeys(map(str.strip, labels)) if label]
 
 
-def relevance(pieces: Sequence[Sequence[int]], query: Sequence[int]) -> np.ndarray:
-    """How well each piece of a text, with its neighbours, matches the query. Tokens that few pieces have count most."""
+def relevance(passages: Sequence[Sequence[int]], query: Sequence[int]) -> np.ndarray:
+    """How well each passage, with its neighbours, matches the query. Tokens that few passages have count most."""
     wanted = set(query)
-    matches = [wanted.intersection(piece) for piece in pieces]
+    matches = [wanted.intersection(passage) for passage in passages]
     counts = dict.fromkeys(wanted, 0)
     for match in matches:
         for token in match:
@@ -73,11 +73,11 @@ def with_neighbours(scores: np.ndarray) -> np.ndarray:
     return np.convolve(scores, [0.15, 0.3, 0.6, 1.0, 0.7, 0.4, 0.2])[3:-3]
 
 
-def most_relevant(pieces: Sequence[Sequence[int]], query: Sequence[int], budget: int) -> list[int]:
-    """The best pieces that hold `budget` tokens between them, in their own order."""
+def most_relevant(passages: Sequence[Sequence[int]], query: Sequence[int], budget: int) -> list[int]:
+    """The best passages that hold `budget` tokens between them, in their own order."""
     chosen: list[int] = []
-    for index in np.argsort(-relevance(pieces, query), kind="stable").tolist():
-        if len(pieces[index]) <= budget or not chosen:
+    for index in np.argsort(-relevance(passages, query), kind="stable").tolist():
+        if len(passages[index]) <= budget or not chosen:
             chosen.append(index)
-            budget -= len(pieces[index])
+            budget -= len(passages[index])
     return sorted(chosen)

@@ -7,38 +7,42 @@ from typing import Any
 import jinja2
 import yaml
 from huggingface_hub import EvalResult, ModelCardData
-from transformers import AutoConfig, AutoProcessor
 
 from mmft_hf.datasets_scripts.table import CARD_FILE
 from mmft_hf.evaluation.records import read_metrics
-from mmft_hf.evaluation.wording import CONTROL_NAMES, METRIC_NAMES, figure
-from mmft_hf.files import write_text
+from mmft_hf.evaluation.wording import CONTROL_NAMES, METRIC_NAMES, caveats, coverage, figure, lacking_inputs
+from mmft_hf.families import FAMILIES
+from mmft_hf.files import read_json, write_text
 from mmft_hf.inference import TASK
-from mmft_hf.media.provenance import DIFFERENCE, RESNEXT, model_of
-from mmft_hf.run_files import RECIPE_FILE
+from mmft_hf.media.kinds import input_kind
+from mmft_hf.media.pretrained import ModelSource
+from mmft_hf.media.provenance import RESNEXT
+from mmft_hf.run_folder import CONFIG_FILE, RECIPE_FILE
+from mmft_hf.tasks import task_of
 from mmft_hf.training.local_paths import is_local, local_models, without_paths
 
 NOTES_MARK = "<!-- Your notes go between this line and the inputs. They are kept when the card is written again. -->"
 
 
-def write_card(run_folder: str | Path) -> None:
-    """Write the run's README.md anew, keeping the notes that its owner added."""
-    write_text(Path(run_folder) / CARD_FILE, render_card(Path(run_folder)))
+def write_card(run: Path, home: Path | None = None) -> None:
+    """Write the run's README.md anew, keeping the notes that its owner added. `home` is where a draft will go."""
+    write_text(run / CARD_FILE, render_card(run, home=home))
 
 
-def render_card(run: Path, repo_id: str | None = None, license: str | None = None) -> str:
+def render_card(run: Path, repo_id: str | None = None, license: str | None = None, home: Path | None = None) -> str:
     """The card for the repository `repo_id`, or for use inside the folder. It holds no path of this machine."""
-    config = AutoConfig.from_pretrained(run, trust_remote_code=False)
-    processor = AutoProcessor.from_pretrained(run, trust_remote_code=False)
+    family, home = FAMILIES[(settings := read_json(run / CONFIG_FILE))["model_type"]], home or run
+    config, processor = family.config_class.from_dict(settings), ModelSource(str(run)).part(family.processor_class)
     spec = processor.feature_spec
-    makers = {name: None if name in spec.imported else model_of(spec, name) for name in processor.video_inputs}
+    kinds = [input_kind(name, spec) for name in processor.video_inputs]
+    makers = {kind.name: None if kind.name in spec.imported else kind.model for kind in kinds}
     recipe = yaml.safe_load((run / RECIPE_FILE).read_bytes())
     recipe, metrics, makers = without_paths([recipe, read_metrics(run), makers], local_models(run))
     training, evaluations = metrics["training"], metrics.get("evaluations", [])
-    name = repo_id.rpartition("/")[2] if repo_id else run.resolve().name
+    name = repo_id.rpartition("/")[2] if repo_id else home.resolve().name
 
     parents = [recipe.get("init_from") or recipe.get("encoder"), *makers.values()]
-    parents = [it for it in dict.fromkeys(parents) if it not in (None, DIFFERENCE, RESNEXT) and not is_local(it)]
+    parents = [it for it in dict.fromkeys(parents) if it not in (None, RESNEXT) and not is_local(it)]
     dataset = training["dataset"] | {"hub_id": training.get("dataset_on_hub")}
     benchmarks = training["benchmarks"]  # their terms may also bind what is trained on them
     metadata = ModelCardData(
@@ -57,8 +61,13 @@ def render_card(run: Path, repo_id: str | None = None, license: str | None = Non
         metadata=metadata.to_yaml(),
         name=name,
         run=repo_id or ".",
-        notes=f"{NOTES_MARK}\n{_notes(run)}".strip(),
+        notes=f"{NOTES_MARK}\n{_notes(home)}".strip(),
         config=config,
+        family=family,
+        task=task_of(config),
+        kinds=kinds,
+        shapes={name: (*shape, getattr(config, f"{name}_size")) for name, shape in processor.feature_shapes.items()},
+        needs_motion_weights=any(kind.model == RESNEXT for kind in kinds),
         processor=processor,
         spec=spec,
         makers=makers,
@@ -77,12 +86,13 @@ def _results(report: dict[str, Any], trained_on: dict[str, Any]) -> list[EvalRes
     values |= {
         f"{METRIC_NAMES[metric]} ({CONTROL_NAMES[it].lower()})": value for it, value in report["controls"].items()
     }
+    size = ", ".join([f"{report['num_questions']:,} questions", *_blemishes(report)])
     hub_id = dataset["fingerprint"] == trained_on["fingerprint"] and trained_on["hub_id"]
     return [
         EvalResult(
             task_type=TASK,
             dataset_type=hub_id or dataset["name"],
-            dataset_name=f"{hub_id or dataset['name']} ({report['num_questions']:,} questions)",
+            dataset_name=f"{hub_id or dataset['name']} ({size})",
             dataset_config=dataset["config"],
             dataset_split=report["split"],
             metric_type=metric,
@@ -92,6 +102,16 @@ def _results(report: dict[str, Any], trained_on: dict[str, Any]) -> list[EvalRes
         for name, value in values.items()
         if value is not None
     ]
+
+
+def _blemishes(report: dict[str, Any]) -> list[str]:
+    """What must go wherever a score goes."""
+    found = lacking_inputs(report)
+    if report["coverage"] < 1:
+        found.append(f"coverage {coverage(report['coverage'])}")
+    if seen := report.get("learnt_in_training" if report["chose_checkpoint"] else "seen_in_training"):
+        found.append(f"{seen:,} of {report['num_videos']:,} videos seen in training")
+    return found
 
 
 def _notes(run: Path) -> str:
@@ -120,4 +140,5 @@ def _template() -> jinja2.Template:
         keep_trailing_newline=True,
     )
     environment.filters |= {"text": _text, "fenced": _fenced, "figure": figure, "thousands": "{:,}".format}
+    environment.filters |= {"coverage": coverage, "caveats": caveats}
     return environment.get_template("card.md.jinja", globals={"metric_names": METRIC_NAMES})

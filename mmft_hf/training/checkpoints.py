@@ -1,13 +1,13 @@
-"""A run's folder while it trains: nothing finished is overwritten, and nothing half-written is resumed."""
+"""A run's folder while it trains: nothing finished is overwritten, and nothing half-written or stale is resumed."""
 
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from mmft_hf.files import read_json, write_json
-from mmft_hf.run_files import RECIPE_FILE, UNFINISHED_FILE
+from mmft_hf.run_folder import UNFINISHED_FILE, has_run
 
-QUESTIONS = "the questions that have their video"
 _WHOLE = "whole"  # put into a checkpoint once every process has written its part
 
 
@@ -16,61 +16,55 @@ class Checkpoints:
         self.folder = folder
 
     @property
-    def _has_model(self) -> bool:
-        return (self.folder / RECIPE_FILE).is_file() and (self.folder / "config.json").is_file()
-
-    @property
     def _identity(self) -> dict[str, Any] | None:
         """That of the unfinished run in the folder, if there is one."""
         marker = self.folder / UNFINISHED_FILE
         return read_json(marker) if marker.is_file() else None
 
-    @property
-    def finished(self) -> bool:
-        return self._has_model and self._identity is None
-
     def path(self, step: int) -> Path:
         return self.folder / f"checkpoint-{step}"
 
+    def all(self) -> set[int]:
+        numbers = (path.name.removeprefix("checkpoint-") for path in self.folder.glob("checkpoint-*"))
+        return {int(number) for number in numbers if number.isdigit()}
+
+    def whole(self) -> set[int]:
+        return {step for step in self.all() if (self.path(step) / _WHOLE).exists()}
+
     def latest(self) -> Path | None:
-        steps = [int(mark.parent.name.rpartition("-")[2]) for mark in self.folder.glob(f"checkpoint-*/{_WHOLE}")]
-        return self.path(max(steps)) if steps else None
+        return self.path(max(steps)) if (steps := self.whole()) else None
 
     def check(self, identity: dict[str, Any], overwrite: bool) -> None:
-        """Refuse a folder in which training would destroy something. `QUESTIONS` is known only later."""
+        """Refuse a folder in which training would destroy something. The identity's "inputs" are known only later."""
         earlier = self._identity
-        if earlier and QUESTIONS not in identity:
-            del earlier[QUESTIONS]
-        if earlier is None and not self._has_model and any(self.folder.glob("[!.]*")):
+        if earlier is None and not has_run(self.folder) and any(self.folder.glob("[!.]*")):
             raise ValueError(f"{self.folder} holds files that are not a run's. Choose an empty or new --output_dir.")
-        changed = (
-            [name for name in sorted(earlier | identity) if earlier.get(name) != identity.get(name)] if earlier else []
-        )
+        changed = _differences(earlier, identity) if earlier else []
         if overwrite or (earlier and not changed):
             return
         if earlier and self.latest():
             raise ValueError(
-                f"{self.folder} holds an unfinished run that differs in {', '.join(changed)}. Repeat its command "
-                "to resume it, or choose another --output_dir, or pass --overwrite."
+                f"{self.folder} holds an unfinished run that differs in {', '.join(changed)}. Repeat its command on "
+                "its data to resume it, or choose another --output_dir, or pass --overwrite."
             )
-        if self._has_model:
+        if has_run(self.folder):
             raise ValueError(f"{self.folder} holds a finished run. Choose another --output_dir, or pass --overwrite.")
 
     def start(self, identity: dict[str, Any]) -> None:
         """Keep the whole checkpoints of this same run, and no others."""
-        resuming = self._identity == identity
-        self.keep({mark.parent for mark in self.folder.glob(f"checkpoint-*/{_WHOLE}") if resuming})
+        self.remove(self.all() - self.whole() if self._identity == identity else self.all())
         write_json(self.folder / UNFINISHED_FILE, identity)
 
     def mark_whole(self, step: int) -> None:
         (self.path(step) / _WHOLE).touch()
 
-    def keep(self, kept: set[Path]) -> None:
-        ours = {path for path in self.folder.glob("checkpoint-*") if path.name.removeprefix("checkpoint-").isdigit()}
-        for checkpoint in ours - kept:
-            (checkpoint / _WHOLE).unlink(missing_ok=True)
-            shutil.rmtree(checkpoint)
+    def remove(self, steps: Iterable[int]) -> None:
+        for step in steps:
+            (self.path(step) / _WHOLE).unlink(missing_ok=True)
+            shutil.rmtree(self.path(step))
 
-    def finish(self) -> None:
-        (self.folder / UNFINISHED_FILE).unlink()
-        self.keep(set())
+
+def _differences(earlier: dict[str, Any], identity: dict[str, Any]) -> list[str]:
+    inputs = identity.get("inputs", earlier.get("inputs", {}))
+    before, now = earlier | earlier.get("inputs", {}), identity | inputs
+    return [name for name in sorted((before | now).keys() - {"inputs"}) if before.get(name) != now.get(name)]

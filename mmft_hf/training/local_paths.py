@@ -7,8 +7,7 @@ from typing import Any
 
 from mmft_hf.files import read_json
 from mmft_hf.media.provenance import RESNEXT
-
-PROCESSOR_FILE = "processor_config.json"
+from mmft_hf.run_folder import PROCESSOR_FILE
 
 _SOURCES = (  # the settings that take a Hub id or a path
     *("encoder", "word_vectors", "motion_weights", "init_from"),

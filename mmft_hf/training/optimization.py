@@ -1,6 +1,6 @@
 """The optimizer, and each parameter's learning rate at each step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import torch
@@ -12,22 +12,28 @@ from mmft_hf.modeling.text_encoder import TextEncoder
 from mmft_hf.training.settings import VideoQAArguments
 
 
-def build_optimizer(model: nn.Module, args: VideoQAArguments) -> torch.optim.Optimizer:
-    pretrained = {id(p) for module in model.modules() if isinstance(module, TextEncoder) for p in module.parameters()}
+def build_optimizer(
+    model: nn.Module, args: VideoQAArguments, motion_modules: Iterable[nn.Module] = ()
+) -> torch.optim.Optimizer:
+    encoders = (module for module in model.modules() if isinstance(module, TextEncoder))
+    pretrained, motion = (
+        {p for module in modules for p in module.parameters()} for modules in (encoders, motion_modules)
+    )
     groups: dict[tuple[bool, bool, bool], list[nn.Parameter]] = {}
-    for name, parameter in model.named_parameters():
+    for parameter in model.parameters():
         if parameter.requires_grad:
             decays = args.l2_weight_decay or parameter.ndim > 1  # AdamW spares biases and norms, as the Trainer's does
-            groups.setdefault((id(parameter) not in pretrained, "_level.motion." in name, decays), []).append(parameter)
-    return (torch.optim.Adam if args.l2_weight_decay else torch.optim.AdamW)(
+            groups.setdefault((parameter not in pretrained, parameter in motion, decays), []).append(parameter)
+    optimizer_class = torch.optim.Adam if args.l2_weight_decay else torch.optim.AdamW
+    return optimizer_class(
         [
             {
-                "params": parameters,
-                "lr": args.learning_rate * (args.new_layer_rate_factor if new else 1),
-                "weight_decay": args.weight_decay * decays,
-                "motion": motion,
+                "params": groups[is_new, is_motion, decays],
+                "lr": args.learning_rate * (args.new_layer_rate_factor if is_new else 1),
+                "weight_decay": args.weight_decay if decays else 0.0,
+                "motion": is_motion,
             }
-            for (new, motion, decays), parameters in sorted(groups.items())  # the Trainer logs the first group's rate
+            for is_new, is_motion, decays in sorted(groups)  # the Trainer logs the first group's rate
         ],
         betas=(args.adam_beta1, args.adam_beta2),
         eps=args.adam_epsilon,
@@ -50,7 +56,7 @@ def build_schedule(
             scale = args.second_stage_motion_factor if motion else 1.0
         return shape(step) * scale * 0.5 ** (step // steps_per_epoch // halve_every if halve_every else 0)
 
-    return LambdaLR(optimizer, [partial(factor, motion=group["motion"]) for group in optimizer.param_groups])
+    return LambdaLR(optimizer, [partial(factor, motion=group.get("motion", False)) for group in optimizer.param_groups])
 
 
 def _shape(args: VideoQAArguments, steps: int) -> Callable[[int], float]:

@@ -1,41 +1,43 @@
 """One training run, from a recipe and a table to a finished run folder."""
 
+import hashlib
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 import yaml
+from torch.nn import functional as F
 from transformers import set_seed
 
-from mmft_hf.datasets_scripts.table import Question, Table
+from mmft_hf.data.examples import count_empty_inputs, encode_questions, gather_for
+from mmft_hf.data.inputs import VideoInputs
+from mmft_hf.data.seen import SeenVideos
+from mmft_hf.datasets_scripts.table import CUSTOM, Table
 from mmft_hf.evaluation.records import as_record, read_metrics
 from mmft_hf.evaluation.report import evaluate_predictor
-from mmft_hf.evaluation.scoring import true_answers
-from mmft_hf.examples import encode_questions, gather_for
 from mmft_hf.files import write_json, write_text
+from mmft_hf.hub import open_repository, push
 from mmft_hf.media.provenance import digest
-from mmft_hf.modeling.base import VideoQAConfig
-from mmft_hf.processes import keep_freed_memory
-from mmft_hf.run_files import METRICS_FILE, RECIPE_FILE
-from mmft_hf.training.batches import TrainingSet, features_on
+from mmft_hf.modeling.processing import Example
+from mmft_hf.processes import is_main_process
+from mmft_hf.questions import Question
+from mmft_hf.run_folder import METRICS_FILE, RECIPE_FILE, locked, replacing_run, save_model
+from mmft_hf.tasks import Task, task_of
+from mmft_hf.training.batches import EncodedQuestions
 from mmft_hf.training.build import Builder
 from mmft_hf.training.card import write_card
-from mmft_hf.training.checkpoints import QUESTIONS, Checkpoints
+from mmft_hf.training.checkpoints import Checkpoints
 from mmft_hf.training.recipe import Recipe
 from mmft_hf.training.selection import split_for_training
-from mmft_hf.training.settings import Selection, Sources, VideoQAArguments
+from mmft_hf.training.settings import FREE_TO_CHANGE, Selection, Sources, VideoQAArguments
 from mmft_hf.training.trainer import VideoQATrainer
 
 logger = logging.getLogger(__name__)
-
-_FREE_TO_CHANGE = (  # beginnings of the settings that leave the weights as they are, so a resumed run may change them
-    *("logging_", "log_", "save_", "report_to", "disable_tqdm", "dataloader_", "ddp_", "run_name"),
-    *("per_device_train_batch_size", "gradient_accumulation_steps"),
-    *("gradient_checkpointing", "activation_checkpointing"),
-)
 
 
 def train(
@@ -43,124 +45,168 @@ def train(
     table: Table,
     output_dir: Path,
     *,
-    store: Path | None = None,
+    store: str | Path | None = None,
     skip_missing: bool = False,
     overwrite: bool = False,
+    push_to_hub: bool | None = None,
+    hub_model_id: str | None = None,
+    public: bool = False,
+    trainer_class: type[VideoQATrainer] = VideoQATrainer,
+    **trainer_options: Any,
 ) -> None:
-    """Train, or go on from the last whole checkpoint in `output_dir`. Under `accelerate launch`, all processes call."""
+    """Train, or go on from the last whole checkpoint in `output_dir`. See `mmft_hf.train`."""
     args = VideoQAArguments(**recipe.of(VideoQAArguments), output_dir=str(output_dir))
-    if args.first_stage_epochs and recipe.model_type != "gnnm-vqa":
-        raise ValueError("first_stage_epochs is GNNM-VQA's warm-up. For a rising learning rate, set warmup_steps.")
+    if args.first_stage_epochs and not recipe.family.first_stage:
+        raise ValueError(f"{recipe.family.name} has no first stage. For a rising learning rate, set warmup_steps.")
     if args.first_stage_epochs >= args.num_train_epochs:
         logger.warning("All epochs are in the warm-up stage, so this model will ignore the question.")
-    identity = {name: value for name, value in recipe.settings.items() if not name.startswith(_FREE_TO_CHANGE)}
-    identity |= {"model_type": recipe.model_type, "dataset": table.fingerprint, "batch size": args.total_batch_size}
-    checkpoints = Checkpoints(output_dir)
-    checkpoints.check(identity, overwrite)
+    if (hub_model_id or public) and push_to_hub is None:
+        raise ValueError("--hub-model-id and --public need --push-to-hub.")
+    repo_id = None
+    if push_to_hub and is_main_process():  # now, so that a refusal costs no training
+        repo_id, _ = open_repository(hub_model_id or output_dir.resolve().name, public=public)
+    with locked(output_dir) if is_main_process() else nullcontext():
+        run = _Run(recipe, table, args, overwrite)
+        run.gather(store, skip_missing)
+        run.train(partial(trainer_class, **trainer_options))
+        run.save()
+    if repo_id:
+        push(output_dir, repo_id, public=public)
 
-    train_rows, selection_rows, selected_on = split_for_training(table, Selection(**recipe.of(Selection)))
-    builder = Builder(recipe, table, train_rows)
-    processor = builder.processor
-    inputs = gather_for(
-        processor,
-        table,
-        train_rows + selection_rows,
-        store=store,
-        skip_missing=skip_missing,
-        motion_weights=builder.sources.motion_weights,
-    )
-    processor.feature_spec = inputs.spec
-    asked, asked_to_select = len(train_rows), len(selection_rows)
-    train_rows, selection_rows = ([row for row in rows if row in inputs] for rows in (train_rows, selection_rows))
-    if not train_rows:
-        raise ValueError(f"No training question of {table.source} has its video.")
-    coverage = table.coverage("train") * len(train_rows) / asked
 
-    identity[QUESTIONS] = digest([row.id for row in train_rows + selection_rows])
-    checkpoints.check(identity, overwrite)
+class _Run:
+    """The stages of a run, and what each leaves for the next."""
 
-    set_seed(args.seed)
-    model = builder.build_model(train_rows, inputs)
-    train_rows, labels = _learnable(model.config, train_rows)
-    examples = encode_questions(processor, train_rows, inputs)
-    if args.device.type == "cuda" and not args.dataloader_num_workers:
-        examples = list(features_on(args.device, examples, room=torch.cuda.mem_get_info(args.device)[0] // 2))
-    selection = selection_rows, encode_questions(processor, selection_rows, inputs)
-    trainer = VideoQATrainer(model, args, TrainingSet(processor, examples, labels), selection)
-    choosing = f"{len(selection_rows):,} of {selected_on} choose the" if selection_rows else "keeping the last"
-    logger.info("Training on %s questions; %s checkpoint.", f"{len(train_rows):,}", choosing)
-
-    trainer.accelerator.wait_for_everyone()
-    if args.should_save:
-        checkpoints.start(identity)
-    trainer.accelerator.wait_for_everyone()
-    if latest := checkpoints.latest():
-        logger.info("Resuming from %s.", latest)
-    keep_freed_memory()
-    started = time.perf_counter()
-    trainer.train_to_best()
-
-    record = {
-        "recipe": recipe.name,
-        "dataset": table.identity,
-        "dataset_on_hub": None if Path(table.source).exists() else table.source,
-        "benchmarks": _benchmarks_behind(table, builder.sources.init_from),
-        "num_questions": len(train_rows),
-        "coverage": coverage,
-        "selected_on": selected_on if selection_rows else None,
-        "best_step": trainer.best_step(),
-        "first_stage_steps": trainer.first_stage_steps,
-        "processes": args.world_size,
-        "seconds": round(time.perf_counter() - started, 1),
-        "history": trainer.state.log_history,
-    }
-    evaluations = []
-    if selected_on and selection_rows:
-        report = evaluate_predictor(
-            trainer.predictor(), inputs, table, selected_on, selection_rows, train_rows, progress=not args.disable_tqdm
+    def __init__(self, recipe: Recipe, table: Table, args: VideoQAArguments, overwrite: bool) -> None:
+        self.recipe, self.table, self.args, self.overwrite = recipe, table, args, overwrite
+        self.checkpoints = Checkpoints(Path(args.output_dir))
+        self.identity = {name: value for name, value in recipe.settings.items() if name not in FREE_TO_CHANGE}
+        self.identity |= {"model_type": recipe.model_type, "dataset": table.fingerprint}
+        self.identity["batch size"] = args.total_batch_size
+        self.checkpoints.check(self.identity, overwrite)
+        self.train_rows, self.selection_rows, self.selected_on = split_for_training(
+            table, Selection(**recipe.of(Selection))
         )
-        prepared = table.coverage(selected_on if selected_on in table.splits else "train")
-        report.coverage, report.chose_checkpoint = prepared * len(selection_rows) / asked_to_select, True
-        evaluations.append(as_record(report))
-    trainer.accelerator.wait_for_everyone()
-    if args.should_save:
-        model.save_pretrained(output_dir)
-        processor.save_pretrained(output_dir)
-        _write_recipe(output_dir, recipe, model.config)
-        write_json(output_dir / METRICS_FILE, {"training": record, "evaluations": evaluations})
-        write_card(output_dir)
-        checkpoints.finish()
-        logger.info("Saved the model of step %d in %s.", record["best_step"], output_dir)
-    trainer.accelerator.wait_for_everyone()
+        self.builder = Builder(recipe, table, self.train_rows)
+
+    def gather(self, store: str | Path | None, skip_missing: bool) -> None:
+        """Read the videos, and keep the questions that have theirs."""
+        table, asked = self.table, (self.train_rows, self.selection_rows)
+        options: dict[str, Any] = {"store": store, "motion_weights": self.builder.sources.motion_weights}
+        self.inputs: VideoInputs = gather_for(
+            self.builder.processor, table, asked[0] + asked[1], skip_missing=skip_missing, **options
+        )
+        self.train_rows, self.selection_rows = ([row for row in rows if row in self.inputs] for rows in asked)
+        if not self.train_rows:
+            raise ValueError(f"No training question of {table.source} has its video.")
+        self.coverage = table.coverage("train") * len(self.train_rows) / len(asked[0])
+        prepared = table.coverage("validation" if self.selected_on == "validation" else "train")
+        self.selection_coverage = prepared * len(self.selection_rows) / max(len(asked[1]), 1)
+
+    def train(self, make_trainer: Callable[..., VideoQATrainer]) -> None:
+        args, processor = self.args, self.builder.processor
+        set_seed(args.seed)
+        model = self.builder.build_model(self.train_rows, self.inputs)
+        train, selection = (
+            EncodedQuestions(processor, rows, encode_questions(processor, rows, self.inputs))
+            for rows in (self.train_rows, self.selection_rows)
+        )
+        self.without_input = count_empty_inputs(train.examples)
+        for name, count in self.without_input.items():
+            logger.warning("%s of %s training questions have no %s.", f"{count:,}", f"{len(train):,}", name)
+        videos = sorted({row.video_id for row in self.train_rows + self.selection_rows})
+        self.identity["inputs"] = {
+            "the questions that have their video": digest([row.id for row in self.train_rows + self.selection_rows]),
+            "the videos": digest([self.table.content_of(video) for video in videos]),
+            "the words that the model reads": _tokens_hash([*train.examples, *selection.examples]),
+            "the models that read the videos": digest([self.inputs.spec.revisions, self.inputs.spec.imported]),
+        }
+        self.checkpoints.check(self.identity, self.overwrite)
+
+        self.trainer = trainer = make_trainer(model, args, train_dataset=train, eval_dataset=selection)
+        trainer.compute_loss_func = trainer.compute_loss_func or _sparing_loss(task_of(model.config), self.train_rows)
+        choosing = f"{len(selection):,} of {self.selected_on} choose the" if selection else "keeping the last"
+        logger.info("Training on %s questions; %s checkpoint.", f"{len(trainer.train_dataset):,}", choosing)
+        trainer.accelerator.wait_for_everyone()
+        if args.should_save:
+            self.checkpoints.start(self.identity)
+        trainer.accelerator.wait_for_everyone()
+        if latest := self.checkpoints.latest():
+            logger.info("Resuming from %s.", latest)
+        started = time.perf_counter()
+        trainer.train(resume_from_checkpoint=str(latest) if latest else None)
+        self.seconds = round(time.perf_counter() - started, 1)
+
+    def save(self) -> None:
+        trainer, table, folder, parent = (
+            self.trainer,
+            self.table,
+            self.checkpoints.folder,
+            self.builder.sources.init_from,
+        )
+        learnt: Sequence[Question] = trainer.train_dataset.questions
+        seen = SeenVideos.of(table, *([row.video_id for row in rows] for rows in (learnt, self.selection_rows)))
+        benchmarks = {table.name} - {CUSTOM}  # those that the model has learnt from, here or in an earlier run
+        if parent:
+            seen |= SeenVideos.read(parent)
+            benchmarks |= {*read_metrics(parent).get("training", {}).get("benchmarks", [])}
+        record = {
+            "recipe": self.recipe.name,
+            "dataset": table.identity,
+            "dataset_on_hub": table.hub_id,
+            "benchmarks": sorted(benchmarks),
+            "num_questions": len(learnt),
+            "coverage": self.coverage,
+            "without_input": self.without_input,
+            "selected_on": self.selected_on if self.selection_rows else None,
+            "best_step": trainer.best_step(),
+            "first_stage_steps": trainer.first_stage_steps,
+            "processes": self.args.world_size,
+            "seconds": self.seconds,
+            "history": trainer.state.log_history,
+        }
+        evaluations = []
+        if self.selected_on and self.selection_rows:
+            scoring = trainer.predictor(), self.inputs, table, self.selected_on, self.selection_rows, learnt
+            report = evaluate_predictor(*scoring, progress=not self.args.disable_tqdm, seen=seen)
+            report.coverage, report.chose_checkpoint = self.selection_coverage, True
+            evaluations.append(as_record(report))
+        trainer.accelerator.wait_for_everyone()
+        if self.args.should_save:
+            with replacing_run(folder) as draft:
+                save_model(trainer.model, self.builder.processor, draft)
+                seen.write(draft)
+                write_text(draft / RECIPE_FILE, self._recipe_to_repeat())
+                write_json(draft / METRICS_FILE, {"training": record, "evaluations": evaluations})
+                write_card(draft, home=folder)
+            self.checkpoints.remove(self.checkpoints.all())
+            logger.info("Saved the model of step %d in %s.", record["best_step"], folder)
+        trainer.accelerator.wait_for_everyone()
+
+    def _recipe_to_repeat(self) -> str:
+        recipe = self.recipe
+        settings: dict[str, Any] = {"model_type": recipe.model_type, **recipe.applied()}
+        for name, source in recipe.of(Sources).items():  # a relative path would pass for a Hub id from anywhere else
+            if name in settings and isinstance(source, str) and Path(source).exists():
+                settings[name] = str(Path(source).resolve())
+        return yaml.safe_dump(settings | self.builder.settled, sort_keys=False)
 
 
-def _learnable(config: VideoQAConfig, questions: Sequence[Question]) -> tuple[list[Question], list[int]]:
-    """The questions whose answers the model can give, and their labels."""
-    answers = true_answers(config, questions)
-    if config.task != "open_ended":
-        return list(questions), list(map(int, answers))
-    known = [
-        (row, config.label2id[answer])
-        for row, answer in zip(questions, answers, strict=True)
-        if answer in config.label2id
-    ]
-    if len(known) < len(questions):
-        logger.info("%d training questions have answers too rare for max_answers.", len(questions) - len(known))
-    return [row for row, _ in known], [label for _, label in known]
+def _tokens_hash(examples: Sequence[Example]) -> str:
+    content = hashlib.sha256()
+    for tokens in (tokens for example in examples for tokens in example.tokens):
+        content.update(tokens.tobytes())
+    return content.hexdigest()[:16]
 
 
-def _benchmarks_behind(table: Table, parent: str | None) -> list[str]:
-    """Those that the model has learnt from, here or in an earlier run."""
-    earlier = read_metrics(parent).get("training", {}).get("benchmarks", []) if parent else []
-    return sorted({*earlier, table.name} - {"custom"})
+def _sparing_loss(task: Task, questions: Sequence[Question]) -> Callable[..., torch.Tensor] | None:
+    """A loss that leaves alone the inherited answers which these questions lack. It would train them away."""
+    present = {question.answer for question in questions}
+    if present.issuperset(task.answers):
+        return None
+    absent = torch.tensor([answer not in present for answer in task.answers])
 
+    def loss(outputs: Any, labels: torch.Tensor, **_: Any) -> torch.Tensor:
+        return F.cross_entropy(outputs.logits.masked_fill(absent.to(labels.device), -torch.inf), labels)
 
-def _write_recipe(folder: Path, recipe: Recipe, config: VideoQAConfig) -> None:
-    """A recipe that repeats the run."""
-    settings: dict[str, Any] = {"model_type": recipe.model_type, **recipe.applied()}
-    for name, source in recipe.of(Sources).items():  # a relative path would pass for a Hub id from anywhere else
-        if name in settings and isinstance(source, str) and Path(source).exists():
-            settings[name] = str(Path(source).resolve())
-    if hasattr(config, "streams"):
-        settings["streams"] = config.streams
-    write_text(folder / RECIPE_FILE, yaml.safe_dump(settings, sort_keys=False))
+    return loss

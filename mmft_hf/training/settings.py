@@ -1,15 +1,32 @@
 """The settings of a run that belong to neither a model's config, its processor nor its `FeatureSpec`."""
 
 import os
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, fields
+from typing import Literal, Self
 
 import torch
 from transformers import TrainingArguments
 from transformers.integrations import get_available_reporting_integrations
 
+from mmft_hf.acceleration.devices import default_device, default_dtype
 from mmft_hf.modeling.formats import check_at_least
-from mmft_hf.modeling.precision import default_device, default_dtype
+
+# The Trainer's settings that a recipe may name. The first change no weight, so a resumed run may change them.
+FREE_TO_CHANGE = {
+    *("per_device_train_batch_size", "gradient_accumulation_steps"),  # as long as their product stays
+    *("gradient_checkpointing", "gradient_checkpointing_kwargs", "activation_checkpointing"),
+    *("activation_checkpointing_kwargs", "save_steps", "disable_tqdm"),
+    *("logging_strategy", "logging_steps", "logging_first_step", "log_level", "log_level_replica", "log_on_each_node"),
+    *("report_to", "run_name", "project", "trackio_space_id"),
+    *("dataloader_num_workers", "dataloader_pin_memory", "dataloader_prefetch_factor"),
+    *("ddp_backend", "ddp_timeout", "ddp_bucket_cap_mb", "ddp_find_unused_parameters"),
+}
+TRAINER_SETTINGS = FREE_TO_CHANGE | {
+    *("num_train_epochs", "max_steps", "learning_rate", "lr_scheduler_type", "lr_scheduler_kwargs", "warmup_steps"),
+    *("weight_decay", "adam_beta1", "adam_beta2", "adam_epsilon", "max_grad_norm"),
+    *("eval_strategy", "eval_steps", "eval_on_start", "seed", "data_seed", "full_determinism"),
+    *("use_cpu", "bf16", "fp16", "tf32", "torch_compile", "torch_compile_backend", "torch_compile_mode"),
+}
 
 
 @dataclass(kw_only=True)
@@ -65,6 +82,10 @@ class Selection:
 class VideoQAArguments(TrainingArguments):
     """The Trainer's arguments, and the papers' optimizers and schedules.
 
+    ```python
+    args = VideoQAArguments("runs/mine", learning_rate=1e-4, halve_every=5)
+    ```
+
     Args:
         bf16: by default, on where the hardware has bfloat16.
         l2_weight_decay: use Adam, with `weight_decay` added to every gradient, in place of AdamW.
@@ -89,22 +110,39 @@ class VideoQAArguments(TrainingArguments):
     logging_steps: float = 50
     save_steps: float = 2000
     logging_nan_inf_filter: bool = False  # it would hide a NaN, and wait for the GPU at every step
+    average_tokens_across_devices: bool = False  # each loss is a mean over its own questions
     label_names: list[str] | None = field(default_factory=lambda: ["labels"])
 
     def __post_init__(self) -> None:
         check_at_least(1, self, "per_device_train_batch_size", "gradient_accumulation_steps", "questions_per_video")
         if self.num_train_epochs <= 0 or self.learning_rate < 0:
             raise ValueError("num_train_epochs must be above 0, and learning_rate not below.")
-        self.use_cpu: bool = self.use_cpu or not torch.cuda.is_available()
+        self.use_cpu: bool = self.use_cpu or default_device().type == "cpu"
         if self.bf16 is None:  # the launcher says "no" when it was told nothing, so only its other values count
             launched = os.environ.get("ACCELERATE_MIXED_PRECISION")
             self.fp16: bool = self.fp16 or launched == "fp16"
             native = default_dtype("cpu" if self.use_cpu else default_device()) == torch.bfloat16
             self.bf16 = not self.fp16 and (native or launched == "bf16")
+        for name in ("checkpointing", "checkpointing_kwargs"):  # newer releases of the Trainer have renamed these
+            if getattr(self, f"activation_{name}", "absent") is None:
+                setattr(self, f"activation_{name}", getattr(self, f"gradient_{name}"))
         super().__post_init__()
         self.mixed_precision = "bf16" if self.bf16 else "fp16" if self.fp16 else "no"
         if absent := set(self.report_to) - set(get_available_reporting_integrations()):
             raise ValueError(f"report_to names {min(absent)}, which is unknown or not installed.")
+
+    @classmethod
+    def extending(cls, args: TrainingArguments) -> Self:
+        """These for the stock Trainer's."""
+        if isinstance(args, cls):
+            return args
+        given = {it.name: getattr(args, it.name) for it in fields(args) if it.init}
+        given.update(average_tokens_across_devices=False, label_names=["labels"])
+        return cls(**given)
+
+    @property
+    def compute_dtype(self) -> torch.dtype:
+        return {"bf16": torch.bfloat16, "fp16": torch.float16}.get(self.mixed_precision, torch.float32)
 
     @property
     def n_gpu(self) -> int:

@@ -1,6 +1,7 @@
 import pytest
 
-from mmft_hf.datasets_scripts.table import Question, Table
+from mmft_hf.datasets_scripts.table import Table
+from mmft_hf.questions import Question
 
 
 def tsv(*rows):

@@ -12,7 +12,8 @@ from mmft_hf.cli import main
 from mmft_hf.datasets_scripts import custom_sources
 from mmft_hf.datasets_scripts.custom_cells import read_span
 from mmft_hf.datasets_scripts.records import Record, read_csv_records
-from mmft_hf.datasets_scripts.table import Question, Table
+from mmft_hf.datasets_scripts.table import Table
+from mmft_hf.questions import Question
 
 CLEAN = """\
 video,question,option_a,option_b,option_c,answer,start,end,split
@@ -279,6 +280,6 @@ def test_a_video_keeps_its_split_once_its_file_is_found_and_a_lone_test_file_sta
 
     before = held_out(file)
     for number in range(40):
-        (tmp_path / f"raw/{number}.mp4").write_bytes(b"0")
+        (tmp_path / f"raw/{number}.mp4").write_text(str(number))
     assert held_out(file) == before and len(before) == 4
     assert len(held_out(file.parent)) == 40

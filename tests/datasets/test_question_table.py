@@ -45,7 +45,7 @@ def test_load_dataset_sees_the_new_rows_after_preparing_again(table, sheet, out,
     assert out.with_name("table.store").is_dir()
 
 
-def test_public_files_are_a_whole_table_without_local_paths(table, tmp_path, monkeypatch, raw):
+def test_public_files_are_a_whole_table_without_local_paths(table, tmp_path, monkeypatch, raw, assets):
     snapshot = tmp_path / "snapshot"
     for path in table.public_files():
         assert tmp_path.name.encode() not in path.read_bytes()
@@ -54,10 +54,9 @@ def test_public_files_are_a_whole_table_without_local_paths(table, tmp_path, mon
         shutil.copy(path, copy)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *args, **kwargs: None)
     monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda *args, **kwargs: snapshot)
-    monkeypatch.setattr(huggingface_hub.constants, "HF_ASSETS_CACHE", tmp_path / "assets")
     remote = Table.open("me/questions")
     assert (remote.questions("train"), remote.provides) == (table.questions("train"), {"subtitles"})
-    assert remote.default_store.is_relative_to(tmp_path / "assets")
+    assert remote.default_store.is_relative_to(assets)
     assert Table.open("me/questions", videos=raw).provides == {"subtitles", "videos"}
 
 

@@ -10,6 +10,7 @@ import pytest
 from launching import python, two_processes
 from tiny import make_tvqa_table, run
 
+from mmft_hf.data.examples import encode_questions, gather_for
 from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.evaluation import ensemble
 from mmft_hf.evaluation.benchmarks import paper_figure, question_families
@@ -18,9 +19,9 @@ from mmft_hf.evaluation.records import as_record
 from mmft_hf.evaluation.report import evaluate_runs
 from mmft_hf.evaluation.subsets import read_ids, with_ids
 from mmft_hf.evaluation.wording import as_text
-from mmft_hf.examples import encode_questions, gather_for
 from mmft_hf.files import read_json, write_json
 from mmft_hf.inference import Predictor
+from mmft_hf.tasks import probabilities
 
 LEARNT = ("--num_train_epochs", 8, "--learning_rate", 1e-2, "--dropout", 0)
 
@@ -28,7 +29,7 @@ LEARNT = ("--num_train_epochs", 8, "--learning_rate", 1e-2, "--dropout", 0)
 def probabilities_of(folder, table, split):
     predictor, questions = Predictor.load(folder, "float32"), table.questions(split)
     examples = encode_questions(predictor.processor, questions, gather_for(predictor.processor, table, questions))
-    return ensemble.probabilities(np.array([prediction.logits for prediction in predictor.predict(examples)]))
+    return probabilities(np.array([prediction.logits for prediction in predictor.predict(examples)]))
 
 
 def test_a_report_agrees_with_its_parts_and_its_predictions(train_mmft, tvqa_table, evaluated, tmp_path):
@@ -83,7 +84,7 @@ def test_an_ensemble_averages_probabilities_and_a_comparison_is_paired(train_mmf
     assert other.difference.value == pytest.approx(report.score.value - other.score.value)
     assert other.difference.value == pytest.approx((other.better - other.worse) / 13)
     itself = evaluate_runs(runs[0], table, compare=runs[:1], controls=False).comparison
-    assert itself.difference.interval == (0, 0) and itself.within_noise
+    assert itself.difference.value == 0 and itself.within_noise
 
 
 def test_an_ensemble_joins_open_answers_by_their_text(train_gnnm, own_copy):
@@ -92,7 +93,7 @@ def test_an_ensemble_joins_open_answers_by_their_text(train_gnnm, own_copy):
     names = {index: {"red": "blue", "blue": "navy"}.get(name, name) for index, name in config["id2label"].items()}
     write_json(renamed / "config.json", config | {"id2label": names, "label2id": None})
     alone, both = (evaluate_runs(runs, Table.open(table), controls=False) for runs in ([folder], [renamed, folder]))
-    assert set(both.config.id2label.values()) == {"red", "green", "blue", "navy"}
+    assert set(both.task.answers) == {"red", "green", "blue", "navy"}
     green = alone.predicted.answers.index("green")
     assert both.predicted.answers[green] == "green"
     assert both.predicted.scores[green] == pytest.approx(alone.predicted.scores[green])

@@ -4,22 +4,27 @@ import random
 from dataclasses import replace
 from types import SimpleNamespace
 
+import evaluate
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from tiny import run
 
-from mmft_hf.datasets_scripts.table import Question, Table
+from mmft_hf.data.inputs import VideoInputs
+from mmft_hf.datasets_scripts.table import Table
+from mmft_hf.evaluation import metrics
 from mmft_hf.evaluation.controls import guess_without_video, swap_videos
 from mmft_hf.evaluation.intervals import mean_by_video
 from mmft_hf.evaluation.metrics import Accuracy, CountError
 from mmft_hf.evaluation.report import evaluate_predictor
-from mmft_hf.evaluation.scoring import question_scores, true_answers
+from mmft_hf.evaluation.scoring import Scorer
 from mmft_hf.inference import Prediction
-from mmft_hf.media.inputs import VideoInputs
 from mmft_hf.modeling.configuration_gnnm import GNNMConfig
 from mmft_hf.modeling.feature_spec import FeatureSpec
+from mmft_hf.modeling.processing import Example
+from mmft_hf.questions import Question
+from mmft_hf.tasks import TASKS, OpenEnded, task_of
 
 seeded = settings(derandomize=True, deadline=None, max_examples=40)
 
@@ -33,17 +38,18 @@ def question(number, answer="", choices=(), video=None, text="What is it?"):
 def report_for(config, questions, logits):
     """The report on a model that gives these logits."""
     predictions = [Prediction(np.array(row, dtype=np.float32), {}, {}) for row in logits]
-    model = SimpleNamespace(config=config, processor=SimpleNamespace(encode=list), predict=lambda *_, **__: predictions)
-    table = SimpleNamespace(name="custom", config="default", identity={}, has_spans=False)
-    return evaluate_predictor(
-        model, VideoInputs(table, FeatureSpec(), [], True), table, "test", questions, []
-    ).to_dict()
+    processor = SimpleNamespace(encode=lambda rows: [Example([], 0, {}) for _ in rows])
+    model = SimpleNamespace(config=config, task=task_of(config), processor=processor)
+    model.predict = lambda *_, **__: predictions
+    table = SimpleNamespace(name="custom", config="default", identity={}, has_spans=False, content_of=str)
+    inputs = VideoInputs(table, FeatureSpec(), [], store="unused")
+    return evaluate_predictor(model, inputs, table, "test", questions, []).to_dict()
 
 
-def control_score(task, train, questions):
-    config = GNNMConfig(task=task)
-    _, guesses = guess_without_video(task, list(zip(train, true_answers(config, train), strict=True)), questions)
-    return question_scores(task, guesses, true_answers(config, questions)).mean()
+def control_score(name, train, questions):
+    task = TASKS[name]()
+    _, guesses = guess_without_video(task, train, questions)
+    return task.question_scores(guesses, list(map(task.true_label, questions))).mean()
 
 
 def test_an_unseen_answer_is_counted_and_wrong():
@@ -82,22 +88,48 @@ def test_a_count_of_zero_under_each_convention(count_range, errors, convention):
 
 def test_an_interval_counts_videos_and_not_questions():
     marks = (np.arange(400) < 160).astype(float)
-    alone = mean_by_video(marks, np.arange(400))
+    alone = mean_by_video(marks, np.arange(400), (0, 1))
     assert alone.interval == pytest.approx((0.4 - 0.048, 0.4 + 0.048), abs=0.005)  # 1.96 * sqrt(0.4 * 0.6 / 400)
-    assert mean_by_video(marks.repeat(10), np.arange(400).repeat(10)).interval == pytest.approx(alone.interval)
-    assert mean_by_video(marks, ["one video"] * 400).interval is None
+    assert mean_by_video(marks.repeat(10), np.arange(400).repeat(10), (0, 1)).interval == pytest.approx(alone.interval)
+    assert mean_by_video(marks, ["one video"] * 400, (0, 1)).interval is None
 
 
 def test_a_perfect_score_still_has_an_interval():
-    assert mean_by_video(np.ones(20), np.arange(20) // 2, share=True).interval == pytest.approx((0.6915, 1), abs=1e-4)
-    assert mean_by_video(np.zeros(10), np.arange(10), share=True).interval == pytest.approx((0, 0.3085), abs=1e-4)
+    assert mean_by_video(np.ones(20), np.arange(20) // 2, (0, 1)).interval == pytest.approx((0.6915, 1), abs=1e-4)
+    assert mean_by_video(np.zeros(10), np.arange(10), (0, 1)).interval == pytest.approx((0, 0.3085), abs=1e-4)
+
+
+def test_six_clips_get_honest_widths():
+    scorer, answers = Scorer(OpenEnded(), list("aaaaaa"), range(6)), list("aaaaab")
+    assert scorer.score(answers).interval == pytest.approx((0.359, 0.996), abs=0.02)  # the exact binomial's
+    same = scorer.compare(answers, "the same answers", answers)
+    assert same.difference.interval == pytest.approx((-0.459, 0.459), abs=1e-3) and same.within_noise
+
+
+@pytest.mark.parametrize("videos", [3, 6, 20])
+def test_small_samples_intervals_hold_the_truth_95_times_in_100(videos):
+    chance = np.random.default_rng(0)
+    ease = chance.beta(1.8, 0.2, (200, videos, 1))  # 0.9 on average
+    trials = (chance.random((200, videos, 4)) < ease).reshape(200, -1).astype(float)
+    intervals = [mean_by_video(marks, np.arange(videos).repeat(4), (0, 1)).interval for marks in trials]
+    assert sum(low <= 0.9 <= high for low, high in intervals) >= 190
+
+
+def test_evaluate_load_gives_the_metric_that_is_named(tmp_path):
+    def load(name):
+        return evaluate.load(metrics.__file__, name, keep_in_memory=True, cache_dir=tmp_path)
+
+    assert load("mse").compute(predictions=[1.2, 5], references=[1, 2])["mse"] == 4.5
+    assert load("accuracy").compute(predictions=[1, 5], references=[1, 2])["accuracy"] == 0.5
+    with pytest.raises(ValueError, match='"accuracy" or "mse"'):
+        load(None)
 
 
 @seeded
 @given(st.lists(st.tuples(st.integers(0, 5), st.booleans()), min_size=1, max_size=30), st.randoms())
 def test_the_order_of_the_questions_moves_no_interval(rows, chance):
     def score():
-        return mean_by_video(np.array([mark for _, mark in rows], float), [video for video, _ in rows], share=True)
+        return mean_by_video(np.array([mark for _, mark in rows], float), [video for video, _ in rows], (0, 1))
 
     before = score()
     chance.shuffle(rows)

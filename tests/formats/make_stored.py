@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from tiny import make_backbone, make_encoder, make_frames_table, make_tvqa_table, run
 
+from mmft_hf.data.examples import encode_questions, gather_for
 from mmft_hf.datasets_scripts.table import Table
-from mmft_hf.examples import encode_questions, gather_for
 from mmft_hf.inference import Predictor
 
 

@@ -1,6 +1,7 @@
 import pytest
 import torch
 import transformers
+from tiny import save_with_imagenet_statistics
 
 from mmft_hf.media.extraction import Extractor
 from mmft_hf.modeling.feature_spec import FeatureSpec
@@ -11,8 +12,7 @@ def tiny_resnet(tmp_path_factory):
     torch.manual_seed(0)
     folder = tmp_path_factory.mktemp("resnet")
     config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[16], depths=[1])
-    transformers.ResNetModel(config).save_pretrained(folder)
-    return str(folder)
+    return str(save_with_imagenet_statistics(transformers.ResNetModel(config), folder))
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import av
 import numpy as np
 from PIL import Image
 
+from mmft_hf.data.inputs import VideoInputs
 from mmft_hf.datasets_scripts.prepare import prepare
 from mmft_hf.datasets_scripts.table import Table
 
@@ -37,7 +38,7 @@ def write_video(path, frames, *, codec="libx264", options=None, milliseconds=Non
         video.codec_context.time_base = tick
         if rotation:
             video.set_display_rotation(rotation)
-        audio = None if sound is None else container.add_stream("aac", 16_000, layout="mono")
+        audio = None if sound is None else container.add_stream("alac", 16_000, layout="mono")
         for index, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels))
             frame.pts, frame.time_base = index if milliseconds is None else milliseconds[index], tick
@@ -57,6 +58,10 @@ def make_table(folder, rows):
         csv.writer(file).writerows([("video", "start", "end", "question", "answer", "split"), *lines])
     table = Table.open(prepare("custom", folder / "questions.csv", folder / "table"))
     return table, table.questions("train")
+
+
+def gather_inputs(table, questions, spec, needs, skip_missing=False, **options):
+    return VideoInputs(table, spec, needs, **options).add(questions, skip_missing=skip_missing)
 
 
 def processor_for(spec, needs=FEATURES, use_time_spans=True):

@@ -6,9 +6,12 @@ import pytest
 import torch
 import transformers as hf
 from media_samples import numbered, processor_for
+from tiny import save_with_imagenet_statistics
 
+from mmft_hf.acceleration import frozen
 from mmft_hf.media import pretrained
-from mmft_hf.media.backbones import ImageBackbone, difference_motion
+from mmft_hf.media.backbones import ImageBackbone
+from mmft_hf.media.kinds import difference_motion
 from mmft_hf.media.reader import extract
 from mmft_hf.media.resnext import ResNeXt101, load_resnext
 
@@ -52,31 +55,31 @@ def with_random_statistics(model):
 @pytest.fixture
 def float32(monkeypatch):
     torch.manual_seed(0)
-    monkeypatch.setattr(pretrained, "default_dtype", lambda device: torch.float32)
+    monkeypatch.setattr(frozen, "default_dtype", lambda device: torch.float32)
 
 
 @pytest.mark.parametrize("kind", IMAGE_MODELS)
 def test_appearance_is_the_models_pooled_embedding(tmp_path, spec, float32, kind):
     make, embed = IMAGE_MODELS[kind]
     model = with_random_statistics(make())
-    model.save_pretrained(tmp_path)
+    save_with_imagenet_statistics(model, tmp_path)
     spec = replace(spec, appearance_backbone=str(tmp_path))
     appearance = extract(FRAMES, processor_for(spec))["appearance"]
     np.testing.assert_allclose(appearance.reshape(6, -1), embed(model), atol=3e-3, rtol=3e-3)
     assert extract(FRAMES, processor_for(replace(spec, image_size=48)))["appearance"].shape == appearance.shape
-    loaded = ImageBackbone(pretrained.Checkpoint(str(tmp_path), "")).model
+    loaded = ImageBackbone(pretrained.ModelSource(str(tmp_path), "")).model
     assert not any("text" in name for name in loaded.state_dict())
 
 
 @pytest.mark.parametrize("kind", IMAGE_MODELS)
 def test_bfloat16_and_its_own_attention_give_nearly_the_same(tmp_path, spec, monkeypatch, kind):
-    monkeypatch.setattr(pretrained, "default_dtype", lambda device: torch.bfloat16)
+    monkeypatch.setattr(frozen, "default_dtype", lambda device: torch.bfloat16)
     make, embed = IMAGE_MODELS[kind]
     torch.manual_seed(0)
     model = with_random_statistics(make())
     for weight in model.parameters():
         weight += 0.1 * torch.randn_like(weight)  # as it starts, a model attends to everything alike
-    model.save_pretrained(tmp_path)
+    save_with_imagenet_statistics(model, tmp_path)
     appearance = extract(FRAMES, processor_for(replace(spec, appearance_backbone=str(tmp_path))))["appearance"]
     np.testing.assert_allclose(appearance.reshape(6, -1), embed(model), atol=0.05, rtol=0.03)
 
@@ -91,7 +94,7 @@ def test_bfloat16_and_its_own_attention_give_nearly_the_same(tmp_path, spec, mon
     ],
 )
 def test_motion_from_a_video_model(tmp_path, spec, make):
-    make().save_pretrained(tmp_path)
+    save_with_imagenet_statistics(make(), tmp_path)
     motion = extract(numbered(20), processor_for(replace(spec, motion_backbone=str(tmp_path))))["motion"]
     assert motion.shape == (2, 24) and not np.array_equal(*motion)
     with pytest.raises(ValueError, match="must be an image model"):

@@ -11,6 +11,7 @@ from PIL import Image
 from mmft_hf.media import decoding, sampling
 from mmft_hf.media.frames import Size, Stills, open_frames
 from mmft_hf.media.reader import extract, sample_frames
+from mmft_hf.modeling.formats import Span
 from mmft_hf.modeling.feature_spec import FeatureSpec
 
 ENCODINGS = {
@@ -92,7 +93,7 @@ def test_samples_stay_in_order_and_inside_their_span():
         video = Stills(range(rng.choice([1, 2, 7, 300])), rate=rng.choice([3, 25, 29.97]))
         start, end = sorted(rng.uniform(0, video.duration) for _ in range(2))
         spec = FeatureSpec(num_clips=rng.randint(1, 9), sampling=rng.choice(["uniform", "consecutive"]))
-        indices = sampling.clips(video, (start, end), spec, length := rng.randint(1, 17))
+        indices = sampling.clips(video, Span(start, end), spec, length := rng.randint(1, 17))
         assert indices.shape == (spec.num_clips, length)
         assert (np.diff(indices, axis=0) >= 0).all() and (np.diff(indices, axis=1) >= 0).all()
         assert (video.times <= start).sum() - 1 <= indices.min() and video.times[indices.max()] <= end
@@ -100,9 +101,9 @@ def test_samples_stay_in_order_and_inside_their_span():
 
 def test_the_papers_sampling():
     spec = FeatureSpec(sampling="consecutive")
-    indices = sampling.clips(Stills(range(180), 30), sampling.WHOLE, spec, 16)
+    indices = sampling.clips(Stills(range(180), 30), sampling.Span(), spec, 16)
     assert indices.tolist() == [list(range(centre - 8, centre + 8)) for centre in range(20, 180, 20)]
-    short = sampling.clips(Stills(range(4), 30), sampling.WHOLE, replace(spec, num_clips=1), 16)
+    short = sampling.clips(Stills(range(4), 30), sampling.Span(), replace(spec, num_clips=1), 16)
     assert short.tolist() == [[0] * 7 + [1, 2] + [3] * 7]
 
 

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from cachetools import LRUCache
 from media_samples import numbered, processor_for, write_video
 
 from mmft_hf.media import reader
@@ -26,7 +27,7 @@ def test_decoded_frames_are_known_by_their_content(spec):
 
 
 def test_the_cache_is_bounded(spec, monkeypatch):
-    monkeypatch.setattr(reader, "CACHE_BYTES", 3000)
+    monkeypatch.setattr(reader, "_cache", LRUCache(3000, reader._cache.getsizeof))
     processor = processor_for(spec, ["appearance"])
     oldest, _, newest = (extract(numbered(2, first), processor)["appearance"] for first in (1, 2, 3))
     assert extract(numbered(2, 3), processor)["appearance"] is newest

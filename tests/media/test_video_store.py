@@ -11,17 +11,17 @@ import h5py
 import numpy as np
 import pytest
 from launching import two_processes
-from media_samples import FEATURES, make_table, numbered, processor_for, write_video
+from media_samples import FEATURES, gather_inputs, make_table, numbered, processor_for, write_video
 
+from mmft_hf.data.inputs import available_inputs
 from mmft_hf.datasets_scripts.prepare import prepare
 from mmft_hf.datasets_scripts.table import Table
+from mmft_hf.media import hcrn as hcrn_files
 from mmft_hf.media import work
-from mmft_hf.media.hcrn import import_hcrn
-from mmft_hf.media.inputs import available_inputs, gather_inputs
 from mmft_hf.media.reader import extract
-from mmft_hf.media.sampling import WHOLE
 from mmft_hf.media.store import Store
 from mmft_hf.modeling.feature_spec import FeatureSpec
+from mmft_hf.modeling.formats import Span
 
 NAMES = [f"{number}.gif" for number in range(5)]
 PAPER = FeatureSpec(
@@ -34,11 +34,13 @@ PAPER = FeatureSpec(
 GATHER = """
 import json, os, signal, sys
 from mmft_hf.datasets_scripts.table import Table
-from mmft_hf.media import inputs, store
+from mmft_hf import FeatureSpec
+from mmft_hf.data.inputs import VideoInputs
+from mmft_hf.media import store
 table = Table.open(sys.argv[1])
-questions, spec = table.questions("train"), inputs.FeatureSpec(**json.loads(sys.argv[2]))
+questions, spec = table.questions("train"), FeatureSpec(**json.loads(sys.argv[2]))
 {before}
-gathered = inputs.gather_inputs(table, questions, spec, ["appearance", "motion"])
+gathered = VideoInputs(table, spec, ["appearance", "motion"]).add(questions)
 assert all(gathered[question]["appearance"].any() for question in questions)
 {after}
 """
@@ -143,17 +145,17 @@ def test_a_killed_extraction_goes_on_where_it_stopped(videos, spec, extracted):
 def test_files_cut_anywhere_give_whole_values_or_none(tmp_path):
     rng, settings = random.Random(0), {"input": "motion"}
     for trial in range(30):
-        shelf = Store(tmp_path / str(trial)).shelf(settings, "r")
-        with shelf.writing() as writer:
+        cache = Store(tmp_path / str(trial)).cache(settings, "r")
+        with cache.writing() as writer:
             for number in range(6):
-                writer.add(str(number), WHOLE, "s", np.full((2, 3), number))
-        for file in rng.sample(sorted(shelf.folder.glob("*-*")), rng.randint(1, 2)):
+                writer.add(str(number), Span(), "s", np.full((2, 3), number))
+        for file in rng.sample(sorted(cache.folder.glob("*-*")), rng.randint(1, 2)):
             os.truncate(file, rng.randrange(file.stat().st_size))
-        shelf.refresh()
-        assert shelf.find("5", WHOLE, "s") is None
+        cache.refresh()
+        assert cache.find("5", Span(), "s") is None
         for number in range(5):
-            entry = shelf.find(str(number), WHOLE, "s")
-            assert entry is None or shelf.load(entry).tolist() == [[number] * 3] * 2
+            entry = cache.find(str(number), Span(), "s")
+            assert entry is None or cache.load(entry).tolist() == [[number] * 3] * 2
 
 
 def test_two_processes_share_the_videos(videos, spec):
@@ -170,29 +172,33 @@ def test_a_filled_store_needs_no_decoder_and_no_backbone(videos, spec, tiny_resn
     spec = replace(spec, appearance_backbone=str(shutil.copytree(tiny_resnet, videos / "model")))
     gather_inputs(table, questions, spec, FEATURES)
     shutil.rmtree(videos / "model")
-    after = "assert not {'av', 'mmft_hf.media.extraction'} & set(sys.modules)"
+    after = "assert not {'av', 'mmft_hf.media.backbones'} & set(sys.modules)"
     result = gather_elsewhere(table, spec, after=after)
     assert result.returncode == 0, result.stderr
 
 
 def test_format_versions(tmp_path):
     """The bytes are those that version 1 writes."""
-    shelf = tmp_path / "motion-a14aeb65da4f26ab"
-    shelf.mkdir()
+    cache = tmp_path / "motion-a14aeb65da4f26ab"
+    cache.mkdir()
     (tmp_path / "store.json").write_text('{"format_version": 1}')
-    (shelf / "shelf.json").write_text('{"settings": {"input": "motion"}, "revision": "r"}')
-    (shelf / "1-a.jsonl").write_text(
+    (cache / "shelf.json").write_text('{"settings": {"input": "motion"}, "revision": "r"}')
+    (cache / "1-a.jsonl").write_text(
         '{"video": "v", "span": [0.5, null], "source": "s", "offset": 1, "shape": [1, 2]}\n'
     )
-    (shelf / "1-a.f16").write_bytes(bytes.fromhex("0000003c0040"))
-    opened = Store(tmp_path).shelf({"input": "motion"}, "r")
+    (cache / "1-a.f16").write_bytes(bytes.fromhex("0000003c0040"))
+    opened = Store(tmp_path).cache({"input": "motion"}, "r")
     assert opened.load(opened.find("v", (0.5, None), "s")).tolist() == [[1, 2]]
-    (shelf / "shelf.json").write_text('{"settings": {"input": "motion"}, "revision": "other"}')
+    (cache / "shelf.json").write_text('{"settings": {"input": "motion"}, "revision": "other"}')
     with pytest.raises(ValueError, match="not made as its name says"):
-        Store(tmp_path).shelf({"input": "motion"}, "r")
+        Store(tmp_path).cache({"input": "motion"}, "r")
     (tmp_path / "store.json").write_text('{"format_version": 2}')
     with pytest.raises(ValueError, match="Upgrade"):
         Store(tmp_path)
+
+
+def import_hcrn(table, spec, *files, store=None):
+    return hcrn_files.import_hcrn(*files, spec, Store(store or table.default_store), table.name, table.videos)
 
 
 @pytest.fixture

@@ -8,15 +8,14 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
-import torch
-import transformers as hf
-from media_samples import make_table, numbered, processor_for, write_video
+from media_samples import gather_inputs, make_table, numbered, processor_for, write_video
+from tiny import make_detector
 
+from mmft_hf.data.inputs import available_inputs
 from mmft_hf.datasets_scripts.prepare import prepare
 from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.media.concepts import colour_of
 from mmft_hf.media.decoding import read_sound
-from mmft_hf.media.inputs import available_inputs, gather_inputs
 from mmft_hf.media.reader import extract
 from mmft_hf.media.speech import SAMPLE_RATE, audible_windows
 from mmft_hf.modeling.feature_spec import FeatureSpec
@@ -80,6 +79,7 @@ def test_windows_keep_every_audible_sample_at_its_time():
 
 
 @pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng")
+@pytest.mark.downloads
 def test_speech_becomes_timed_subtitles_in_the_store(tmp_path, extracted):
     subprocess.run(["espeak-ng", "-s", "140", "-w", tmp_path / "say.wav", "The key is under the table."], check=True)
     speech = np.concatenate([run for _, run in read_sound(tmp_path / "say.wav", SAMPLE_RATE)])
@@ -93,6 +93,7 @@ def test_speech_becomes_timed_subtitles_in_the_store(tmp_path, extracted):
 
 
 @pytest.mark.parametrize("kind", ["silence", "noise", "tone"])
+@pytest.mark.downloads
 def test_no_words_are_invented(tmp_path, kind):
     times = np.arange(4 * SAMPLE_RATE) / SAMPLE_RATE
     sounds = {
@@ -114,13 +115,7 @@ def test_colours():
 
 @pytest.fixture
 def sees_balls(tmp_path):
-    """A spec whose detector finds a ball in the middle of every frame."""
-    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-    config = hf.YolosConfig(**sizes, image_size=[32, 32], num_detection_tokens=3, id2label={0: "N/A", 1: "Ball"})
-    model = hf.YolosForObjectDetection(config)
-    model.class_labels_classifier.layers[-1].bias.data = torch.tensor([0.0, 9.0, 0.0])
-    model.save_pretrained(tmp_path / "detector")
-    return FeatureSpec(detector=str(tmp_path / "detector"), detector_size=32)
+    return FeatureSpec(detector=str(make_detector(tmp_path / "detector")), detector_size=32)
 
 
 def test_concepts_are_unique_coloured_and_timed(tmp_path, sees_balls):
@@ -155,6 +150,7 @@ def test_a_tables_own_words(tmp_path):
         gather_inputs(table, questions, trained_on_detections, ["concepts"])
 
 
+@pytest.mark.downloads
 def test_detr_on_a_real_video(real_data):
     video = real_data / "msvd-qa/YouTubeClips/04Gt01vatkk_248_265.avi"
     spec = FeatureSpec(detector_size=240, max_concept_frames=1)

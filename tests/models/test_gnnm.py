@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from tiny import THINGS, encoder_config, make_tokenizer
+from tiny import DEVICES, THINGS, encoder_config, make_tokenizer
 from transformers import AutoModel, AutoProcessor
 
 from mmft_hf import FeatureSpec, GenericModule, GNNMConfig, GNNMForVideoQuestionAnswering, GNNMProcessor
@@ -9,14 +9,13 @@ from mmft_hf.modeling.gnnm_features import shift_scenes
 
 TASKS = ["open_ended", "count", "multiple_choice"]
 SHAPES = {"num_clips": 3, "frames_per_clip": 2}
-DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 
 
 def build(task, **options):
     torch.manual_seed(0)
     sizes = {"hidden_size": 16, "appearance_size": 6, "motion_size": 5, "vocab_size": 40, "word_size": 8}
     config = GNNMConfig(task=task, id2label=dict(enumerate(THINGS[:3])), **SHAPES, **sizes | options)
-    processor = GNNMProcessor(make_tokenizer(), FeatureSpec(**SHAPES), task=task, use_video=config.hidden_size > 0)
+    processor = GNNMProcessor.from_config(config, make_tokenizer(), feature_spec=FeatureSpec(**SHAPES))
     return GNNMForVideoQuestionAnswering(config).eval(), processor
 
 
@@ -80,8 +79,10 @@ def test_the_warm_up_sees_no_question(task):
     model, processor = build(task, two_stage=True)
     batch = questions(task)
     for use_question in (True, False):
-        model.config.use_question = use_question
-        first, second = (model(**processor(**batch | {"question": [text] * 3})).logits for text in ("who?", "what?"))
+        first, second = (
+            model(**processor(**batch | {"question": [text] * 3}), use_question=use_question).logits
+            for text in ("who?", "what?")
+        )
         assert torch.equal(first, second) != use_question
 
 
@@ -124,7 +125,7 @@ def test_wrong_features_are_named():
         processor("what?", appearance=np.zeros((3, 2, 6)))
     with pytest.raises(ValueError, match=r"`appearance` has shape \(6, 6\)"):
         processor("what?", appearance=np.zeros((6, 6)), motion=np.zeros((3, 5)))
-    with pytest.raises(ValueError, match="features of widths"):
+    with pytest.raises(ValueError, match="features of the shapes"):
         model(**processor("what?", appearance=np.zeros((3, 2, 7)), motion=np.zeros((3, 5))))
 
 

@@ -7,7 +7,6 @@ from tiny import DEBERTA_V3, THINGS, encoder_config, make_tokenizer
 from transformers import AutoModel, AutoModelForMultipleChoice, AutoProcessor
 
 from mmft_hf import MMFTBertConfig, MMFTBertForMultipleChoice, MMFTBertProcessor
-from mmft_hf.inference import Predictor
 from mmft_hf.modeling.fusion import FusionLayer
 
 FRAMES = np.random.default_rng(0).normal(size=(2, 8, 4, 6)).astype(np.float16)
@@ -36,15 +35,12 @@ def build(model_type="bert", encoder=(), **options):
     config = MMFTBertConfig(
         encoder_config=encoder_config(model_type, initializer_range=0.2, **dict(encoder)), **options
     )
-    shared = {
-        name: getattr(config, name) for name in ("streams", "single_bert", "layout", "word_marks", "word_overlap")
-    }
     model = MMFTBertForMultipleChoice(config).eval()
     if model.word_marks:
         torch.nn.init.normal_(model.word_marks.weight)
     if model.overlap:
         model.overlap.weights.normal_()
-    return model, MMFTBertProcessor(make_tokenizer(), **shared)
+    return model, MMFTBertProcessor.from_config(config, make_tokenizer())
 
 
 @pytest.mark.parametrize("options", VARIANTS, ids=str)
@@ -53,7 +49,7 @@ def test_a_variant_trains_every_weight_and_reloads_to_the_same_logits(options, t
     output = model(**processor(**BATCH), labels=torch.tensor([2, 0]))
     output.loss.backward()
     assert output.logits.shape == (2, 5)
-    assert list(output.stream_logits) == model.config.scorers
+    assert list(output.stream_logits) == list(model.config.stream_names)
     assert not [name for name, parameter in model.named_parameters() if parameter.grad is None]
 
     model.save_pretrained(tmp_path)
@@ -108,7 +104,7 @@ def test_the_objective_is_the_sum_of_four_losses_or_the_joint_one():
 
 
 def test_fusion_is_a_standard_layer_and_fuse_starts_at_zero():
-    ours = FusionLayer(24, 12, 2048, 0.1, "gelu", batch_first=True).eval()
+    ours = FusionLayer(24, 12, 2048, 0.1).eval()
     stock = torch.nn.TransformerEncoderLayer(24, 12, activation="gelu", batch_first=True).eval()
     stock.load_state_dict(ours.state_dict())
     states = torch.randn(3, 4, 24)
@@ -125,8 +121,6 @@ def test_a_model_loaded_in_bfloat16_runs():
 def test_impossible_settings_are_named():
     with pytest.raises(ValueError, match="cannot take shared context"):
         build("deberta-v2", layout="shared")
-    with pytest.raises(ValueError, match="In int8 a DeBERTa"):
-        Predictor.serve(*build("deberta-v2", DEBERTA_V3), "int8")
     with pytest.raises(ValueError, match="format version 99"):
         MMFTBertConfig(format_version=99)
     model, processor = build(classifier="concat")

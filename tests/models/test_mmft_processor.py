@@ -5,8 +5,9 @@ from tiny import THINGS, make_tokenizer
 
 from mmft_hf import MMFTBertProcessor
 from mmft_hf.modeling import processing_mmft_bert
-from mmft_hf.modeling.formats import IN_CONTEXT, IN_QUESTION, IN_SPAN
+from mmft_hf.modeling.formats import Span
 from mmft_hf.modeling.windows import tvqa_frames, tvqa_subtitles
+from mmft_hf.modeling.word_marks import IN_CONTEXT, IN_QUESTION, IN_SPAN
 
 TOKENIZER = make_tokenizer()
 CUES = [{"start": 5.0 * index, "end": 5.0 * index + 2, "text": thing} for index, thing in enumerate(THINGS)]
@@ -37,7 +38,7 @@ def test_layouts(options, expected):
     ("span", "expected"), [((6, 16), [1, 2, 3]), ((5, 10), [0, 1, 2]), ((21, 22), [2, 3, 4, 5]), ((-1, 3), [0])]
 )
 def test_tvqa_subtitle_rule(span, expected):
-    assert tvqa_subtitles(CUES, span) == expected
+    assert tvqa_subtitles(CUES, Span(*span)) == expected
 
 
 @pytest.mark.parametrize(
@@ -45,7 +46,7 @@ def test_tvqa_subtitle_rule(span, expected):
     [(200, (2.5, 10), (4, 33)), (600, (20, 40), (27, 63)), (200, (0, 1), (0, 6)), (20, (50, 60), (19, 19))],
 )
 def test_tvqa_frame_rule(frames, span, ends):
-    assert tvqa_frames([None] * frames, span) == list(range(ends[0], ends[1] + 1))
+    assert tvqa_frames([None] * frames, Span(*span)) == list(range(ends[0], ends[1] + 1))
 
 
 def test_windows():
@@ -107,7 +108,7 @@ def test_special_tokens_in_text_stay_text():
         ({"subtitles": "", "choices": ["egg"]}, "2 to 1000 choices"),
         ({"subtitles": "", "question": " "}, "must be some text"),
         ({"subtitles": "", "question": "who " * 600}, "reads up to 512"),
-        ({"subtitles": "", "start": 3, "end": 1}, "before its start"),
+        ({"subtitles": "", "start": 3, "end": 1}, "before it starts"),
         ({"subtitles": "ab", "question": ["a", "b"]}, "`subtitles` needs 2 entries"),
     ],
 )

@@ -7,7 +7,7 @@ from tiny import THINGS, make_tokenizer
 
 from mmft_hf import MMFTBertProcessor
 from mmft_hf.modeling.overlap import OverlapScorer, commonest_words, measure_overlap, rarities
-from mmft_hf.modeling.windows import Piece
+from mmft_hf.modeling.windows import Passage
 
 ANYWHERE, IN_SPAN, NEAR_QUESTION = 2, 3, 4
 TEXTS = st.lists(st.sampled_from([*THINGS, "?", "猫"]), max_size=4).map(" ".join)
@@ -15,7 +15,7 @@ TEXTS = st.lists(st.sampled_from([*THINGS, "?", "猫"]), max_size=4).map(" ".joi
 
 def test_a_choice_is_credited_for_its_own_rare_words_where_they_occur():
     lines = ["Who rang?", "The PLUMBER's van.", *["..."] * 8, "the baker"]
-    pieces = [Piece(text, in_span=text == "the baker") for text in lines]
+    pieces = [Passage(text, in_span=text == "the baker") for text in lines]
     rarity = rarities(tuple(commonest_words([f"the {thing}" for thing in THINGS])))
     assert rarity == {"the": 0}
     measures = measure_overlap("Who rang?", ["plumbers", "a baker", "the vet", "who rang"], [pieces], rarity)
@@ -33,7 +33,7 @@ def test_a_choice_is_credited_for_its_own_rare_words_where_they_occur():
     ],
 )
 def test_numbers_and_other_scripts(line, choices):
-    assert (measure_overlap("?", choices, [[Piece(line, True)]], {})[:, ANYWHERE] > 0).tolist() == [True, False]
+    assert (measure_overlap("?", choices, [[Passage(line, True)]], {})[:, ANYWHERE] > 0).tolist() == [True, False]
 
 
 def test_lines_that_were_cut_from_the_context_still_count():
@@ -43,7 +43,7 @@ def test_lines_that_were_cut_from_the_context_still_count():
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)
-@given(TEXTS, st.lists(TEXTS, min_size=2, max_size=5), st.lists(st.lists(st.builds(Piece, TEXTS, st.booleans()))))
+@given(TEXTS, st.lists(TEXTS, min_size=2, max_size=5), st.lists(st.lists(st.builds(Passage, TEXTS, st.booleans()))))
 def test_measures_are_finite_and_follow_their_choices(question, choices, contexts):
     measures = measure_overlap(question, choices, contexts, {"cat": 0.0})
     assert np.isfinite(measures).all() and measures.shape == (len(choices), len(OverlapScorer(len(contexts)).weights))

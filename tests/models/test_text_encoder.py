@@ -1,18 +1,23 @@
 """The packed encoder against stock `transformers` models."""
 
+from functools import partial
+
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tiny import DEBERTA_V3, encoder_config, make_encoder
+from tiny import DEBERTA_V3, DEVICES, encoder_config, make_encoder
+from torch.utils.checkpoint import checkpoint
 from transformers import AutoModel
 
+from mmft_hf.acceleration import FOR_INFERENCE, FOR_TRAINING, replace_modules
+from mmft_hf.acceleration.text_encoder import TiledPacking
 from mmft_hf.modeling import text_encoder
-from mmft_hf.modeling.packing import BlockPacking, JaggedPacking
-from mmft_hf.modeling.text_encoder import TextEncoder, load_encoder_config
+from mmft_hf.modeling.packing import Packing
+from mmft_hf.modeling.text_encoder import TextEncoder
+from mmft_hf.training.build import load_encoder_config
 
 CPU = torch.device("cpu")
-DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 PLAIN = [[0, 7], [0, 1], [0, 150], [0, 23], [0, 2]]
 SHARED = [[11, 3, 5, 2], [140, 4, 4], [1, 1, 9, 2, 2, 6]]
 MANY = [[3, 2], [9, *[130] * 5], [0, 4]]
@@ -41,14 +46,16 @@ def stock_states(model, ids, types, groups):
     return states[range(len(rows)), [context for context, _ in rows]]
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", [*DEVICES, "accelerated cpu"])
 @pytest.mark.parametrize("groups", [PLAIN, SHARED, MANY], ids=["paper", "shared", "many"])
 @pytest.mark.parametrize("model_type", text_encoder.BERT_FAMILY)
 def test_states_and_gradients_equal_the_stock_model(model_type, groups, device):
     torch.manual_seed(0)
     form = DEBERTA_V3 if model_type == "deberta-v2" else {}
     config = encoder_config(model_type, num_hidden_layers=3, initializer_range=0.2, **form)
+    replacements, device = (FOR_TRAINING, "cpu") if device == "accelerated cpu" else ({}, device)
     ours, stock = TextEncoder(config).eval().to(device), AutoModel.from_config(config).eval().to(device)
+    replace_modules(ours, replacements)
     stock.load_state_dict(ours.model.state_dict(), strict=False)
     ids = torch.randint(5, 20, (sum(map(sum, groups)),), device=device)
     types = torch.randint_like(ids, 2)
@@ -71,7 +78,7 @@ def test_states_and_gradients_equal_the_stock_model(model_type, groups, device):
     ],
 )
 def test_each_layout_numbers_the_tokens(layout, positions):
-    assert BlockPacking([[2, 1, 3], [0, 2]], CPU, layout).positions.tolist() == positions
+    assert Packing([[2, 1, 3], [0, 2]], CPU, layout).positions.tolist() == positions
 
 
 def test_choice_last_is_an_ordinary_pair_whose_middle_sees_only_itself():
@@ -91,13 +98,14 @@ def test_inference_on_a_few_groups_at_a_time_changes_nothing():
     encoder, groups = TextEncoder(encoder_config(), "choice_first").eval(), SHARED * 12
     ids = torch.randint(5, 20, (sum(map(sum, groups)),))
     expected = encoder(ids, groups, ids % 2)
+    replace_modules(encoder, FOR_INFERENCE)
     with torch.no_grad():
         torch.testing.assert_close(encoder(ids, groups, ids % 2), expected)
 
 
 def test_many_choices_take_memory_in_proportion():
-    blocks = BlockPacking([[100, *[8] * 1000]], CPU).blocks
-    assert max(block.masks[0].numel() for block in blocks) <= (100 + 512) ** 2
+    blocks = Packing([[100, *[8] * 1000]], CPU).blocks()
+    assert max(len(block.queries) * len(block.keys) for block in blocks) <= (100 + 512) ** 2
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)
@@ -108,13 +116,28 @@ def test_many_choices_take_memory_in_proportion():
 )
 def test_every_attention_kernel_gives_the_same(shapes):
     groups = [[context, *segments] for context, segments in shapes]
-    block, jagged = BlockPacking(groups, CPU), JaggedPacking(groups, CPU)
+    padded, tiled = Packing(groups, CPU), TiledPacking(groups, CPU)
     torch.manual_seed(0)
     query, key, value = torch.randn(3, sum(map(sum, groups)), 2, 8)
-    for queries in (query, query[block.cls_tokens]):
-        expected = block.attend(queries, key, value, 0.0)
-        torch.testing.assert_close(jagged.attend(queries, key, value, 0.0), expected, atol=1e-5, rtol=0)
-        torch.testing.assert_close(block.attend(queries, key, value, 1e-9), expected, atol=1e-5, rtol=0)
+    for cls_only, queries in ((False, query), (True, query[padded.cls_tokens])):
+        expected = padded.attend(queries, key, value, cls_only=cls_only)
+        torch.testing.assert_close(tiled.attend(queries, key, value, cls_only=cls_only), expected, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("packing_class", [Packing, TiledPacking])
+def test_attention_drops_the_same_weights_forward_and_backward(packing_class, device):
+    """The output is linear in the values, so with one mask it equals the values times their gradient."""
+    if packing_class is TiledPacking and device != "cpu":
+        pytest.skip("it is for a CPU")
+    torch.manual_seed(0)
+    query, key, value, direction = torch.randn(4, sum(map(sum, SHARED)), 2, 8, device=device)
+    attend = packing_class(SHARED, torch.device(device)).attend
+    for run in (attend, partial(checkpoint, attend, use_reentrant=False)):
+        total = (run(query, key, value.requires_grad_(), dropout=0.5) * direction).sum()
+        (gradient,) = torch.autograd.grad(total, value)
+        torch.testing.assert_close((gradient * value).sum(), total, atol=1e-3, rtol=1e-3)
+        assert not torch.allclose(total, (attend(query, key, value) * direction).sum())
 
 
 @pytest.mark.parametrize("model_type", ["modernbert", "deberta-v2", "albert"])

@@ -1,20 +1,13 @@
 import pytest
-import torch
-import transformers
-from tiny import make_frames_table, run
+from tiny import make_detector, make_frames_table, run
 
+from mmft_hf.cli import main
 from mmft_hf.demo.tour import run_demo
 
 
 @pytest.fixture(scope="session")
 def tiny_detector(tmp_path_factory):
-    """A folder with a detector that finds a ball in every frame."""
-    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-    config = transformers.YolosConfig(**sizes, image_size=[32, 32], num_detection_tokens=1, id2label={0: "ball"})
-    model = transformers.YolosForObjectDetection(config)
-    model.class_labels_classifier.layers[-1].bias.data = torch.tensor([9.0, 0.0])
-    model.save_pretrained(folder := tmp_path_factory.mktemp("detector"))
-    return folder
+    return make_detector(tmp_path_factory.mktemp("detector"))
 
 
 @pytest.fixture(scope="session")
@@ -25,7 +18,7 @@ def tiny_demo(tiny_encoder, tiny_backbone, tiny_detector):
         "gnnm": [*briefly, f"--appearance_backbone={tiny_backbone}", "--hidden_size=16", "--word_size=8"],
         "mmft": [*briefly, f"--encoder={tiny_encoder}", f"--detector={tiny_detector}", "--detector_size=32"],
     }
-    return lambda folder: run_demo(folder, {"train": 6, "validation": 2, "test": 3}, settings)
+    return lambda folder: run_demo(folder, main, {"train": 6, "validation": 2, "test": 3}, settings)
 
 
 @pytest.fixture(scope="session")

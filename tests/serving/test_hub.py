@@ -40,6 +40,7 @@ def hub(monkeypatch, tmp_path):
         monkeypatch.setattr(huggingface_hub.constants, "HUGGINGFACE_CO_URL_TEMPLATE", files)
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_XET", True)
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setenv("HF_TOKEN", TOKEN)
         yield hub
         hub.shutdown()
@@ -95,9 +96,10 @@ def test_nothing_private_goes_with_a_model(hub, demo, name, tmp_path, tmp_path_f
     assert repository.private and not repository.files.keys() & strays
     wanted = {"README.md", "config.json", "model.safetensors", "processor_config.json", "recipe.yaml", "metrics.json"}
     assert repository.files.keys() > wanted and "pipeline.py" not in repository.files
+    assert b"custom_pipelines" not in repository.files["config.json"]
     root = str(tmp_path_factory.getbasetemp())
     assert root in (folder / "recipe.yaml").read_text() and root in (folder / "processor_config.json").read_text()
-    for secret in (TOKEN, root, "What is it at first", "Where is it going", "test-0", "custom_pipelines"):
+    for secret in (TOKEN, root, "What is it at first", "Where is it going", "test-0"):
         assert not [file for file, content in repository.files.items() if secret.encode() in content], secret
 
 

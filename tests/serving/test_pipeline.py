@@ -68,7 +68,7 @@ def test_every_way_to_ask_gives_the_same(gnnm, demo, clip):
 
 
 def test_choices_restrict_an_open_ended_model(gnnm, clip, caplog, monkeypatch):
-    monkeypatch.setattr("mmft_hf.pipeline.logger.handlers", [caplog.handler])
+    monkeypatch.setattr("mmft_hf.serving.pipeline.logger.handlers", [caplog.handler])
     ask = asking(gnnm, top_k=2)
     assert len(ask(clip, QUESTION)) == 2
     everything = scores(ask(clip, QUESTION, top_k=None))
@@ -154,6 +154,7 @@ def test_imported_concepts_need_consent(tvqa_table, tiny_encoder, tiny_detector,
 
 
 @pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng")
+@pytest.mark.downloads
 def test_speech_is_answered_from_what_is_said(mmft, clip, tmp_path):
     subprocess.run(
         ["espeak-ng", "-s", "140", "-w", tmp_path / "say.wav", "Where are you going? To the market."], check=True

@@ -95,7 +95,7 @@ def test_killed_runs_resume_to_the_same_weights(mmft, gnnm, tmp_path):
         "within an epoch": (two_stages, [step, 8]),
         "at the boundary": (two_stages, [step, 5]),
         "saving at the boundary": (two_stages, [saving, 2]),
-        "saving the model": (two_stages, ["transformers.ProcessorMixin.save_pretrained", 1]),
+        "saving the model": (two_stages, ["mmft_hf.data.seen.SeenVideos.write", 1]),
         "mmft": ([*mmft, "--save_steps", 1, "--use_cpu"], [saving, 3]),
     }
     commands = {name: ["train", *arguments, "--output_dir", tmp_path / name] for name, (arguments, _) in cases.items()}

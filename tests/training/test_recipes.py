@@ -2,6 +2,8 @@ import pytest
 import torch
 
 from mmft_hf import GNNMConfig, GNNMForVideoQuestionAnswering
+from mmft_hf.commands.options import parse_settings
+from mmft_hf.families import family_of
 from mmft_hf.training.optimization import build_optimizer, build_schedule
 from mmft_hf.training.recipe import Recipe, shipped_recipes
 from mmft_hf.training.settings import VideoQAArguments
@@ -33,7 +35,7 @@ def test_shipped_recipes_load(name):
     ],
 )
 def test_overrides(arguments, name, value):
-    assert Recipe.load("mmft-small", arguments.split()).settings[name] == value
+    assert Recipe.load("mmft-small", parse_settings(arguments.split())).settings[name] == value
 
 
 @pytest.mark.parametrize(
@@ -50,7 +52,7 @@ def test_overrides(arguments, name, value):
 )
 def test_wrong_overrides(arguments, message):
     with pytest.raises(ValueError, match=message):
-        Recipe.load("mmft-small", arguments.split())
+        Recipe.load("mmft-small", parse_settings(arguments.split()))
 
 
 def test_a_users_recipe_builds_on_another(tmp_path):
@@ -66,9 +68,9 @@ def test_a_users_recipe_builds_on_another(tmp_path):
 
 def rates(recipe, *overrides, **config):
     """The optimizer, and the rates of the motion modules and of the rest in each epoch."""
-    args = VideoQAArguments(**Recipe.load(recipe, overrides).of(VideoQAArguments))
+    args = VideoQAArguments(**Recipe.load(recipe, parse_settings(overrides)).of(VideoQAArguments))
     model = GNNMForVideoQuestionAnswering(GNNMConfig(hidden_size=4, appearance_size=2, motion_size=2, **config))
-    optimizer = build_optimizer(model, args)
+    optimizer = build_optimizer(model, args, family_of(model.config).motion_modules(model))
     schedule = build_schedule(optimizer, args, STEPS_PER_EPOCH, int(args.num_train_epochs) * STEPS_PER_EPOCH)
     motion, rest = [], []
     for _ in range(int(args.num_train_epochs)):

@@ -6,14 +6,21 @@ import pytest
 import torch
 from safetensors.torch import load_file
 from tiny import DEBERTA_V3, make_encoder, make_frames_table, make_tokenizer, make_tvqa_table, run
-from transformers import AutoConfig, AutoModel, AutoProcessor
+from transformers import AutoConfig, AutoModel, AutoProcessor, SiglipImageProcessorPil
 
 from mmft_hf.files import read_json
+from mmft_hf.tasks import Task
 
 
 def train(arguments, folder, *overrides):
     run("train", *arguments, "--output_dir", folder, *overrides)
     return load_file(folder / "model.safetensors")
+
+
+def scripted(scores):
+    """Takes the place of `question_scores` for as long as `scores` lasts."""
+    real = Task.question_scores
+    return lambda *arguments: real(*arguments) if (score := next(scores, None)) is None else score.numpy()[None]
 
 
 def record(folder):
@@ -49,16 +56,16 @@ def test_the_weights_are_those_of_the_best_epoch(gnnm, tmp_path, monkeypatch):
     constant = "--lr_scheduler_type", "constant"
     after_one = train(gnnm, tmp_path / "one", *constant, "--num_train_epochs", 1)
     scores = iter([torch.tensor(0.9), torch.tensor(0.1)])
-    monkeypatch.setattr("mmft_hf.training.trainer.question_scores", lambda *_: next(scores))
+    monkeypatch.setattr("mmft_hf.tasks.Task.question_scores", scripted(scores))
     torch.testing.assert_close(train(gnnm, tmp_path / "two", *constant), after_one)
 
 
 def test_the_best_epoch_is_restored_for_an_encoder_that_renames_its_weights(mmft, tmp_path, monkeypatch):
     encoder = make_encoder(tmp_path / "encoder", model_type="nomic_bert")
     arguments = [*mmft, "--encoder", encoder, "--streams", "q", "--lr_scheduler_type", "constant", "--eval_on_start"]
-    scores = iter(torch.tensor([1.0, 0.9, 1.0, 0.9, 0.1]).repeat_interleave(3))  # the joint score, then q's and w's
-    monkeypatch.setattr("mmft_hf.training.trainer.question_scores", lambda *_: next(scores))
     after_one = train(arguments, tmp_path / "one", "--num_train_epochs", 1)
+    scores = iter(torch.tensor([1.0, 0.9, 0.1]).repeat_interleave(3))  # the joint score, then q's and w's
+    monkeypatch.setattr("mmft_hf.tasks.Task.question_scores", scripted(scores))
     torch.testing.assert_close(train(arguments, tmp_path / "two", "--num_train_epochs", 2), after_one)
 
 
@@ -132,8 +139,8 @@ def test_fine_tuning_keeps_old_answers_and_words_and_adds_new_ones(gnnm, tmp_pat
     tuning = ["gnnm-small", "--dataset", table, "--init-from", tmp_path / "old"]
     new = train(tuning, tmp_path / "new", "--learning_rate", 0, "--max_steps", 1)
     before, after = (AutoConfig.from_pretrained(tmp_path / name).label2id for name in ("old", "new"))
-    assert set(after) == {"yellow", "red"}
-    assert torch.equal(new["decoder.output.weight"][after["red"]], old["decoder.output.weight"][before["red"]])
+    assert after == before | {"yellow": 3}
+    assert torch.equal(new["decoder.output.weight"][:3], old["decoder.output.weight"])
     assert torch.equal(new["text.words.weight"][:-2], old["text.words.weight"])
     assert torch.equal(new["video.frame_projection.weight"], old["video.frame_projection.weight"])
     with pytest.raises(SystemExit, match="image_size cannot change"):
@@ -145,6 +152,7 @@ def test_features_are_scaled_as_on_the_training_videos_and_answers_matched_by_th
     towers = {"text_config": sizes | {"vocab_size": 30}, "vision_config": sizes | {"image_size": 16, "patch_size": 8}}
     AutoModel.from_config(AutoConfig.for_model("siglip", **towers)).save_pretrained(tmp_path / "siglip")
     make_tokenizer().save_pretrained(tmp_path / "siglip")
+    SiglipImageProcessorPil().save_pretrained(tmp_path / "siglip")
     with pytest.raises(SystemExit, match="needs a backbone with a text tower"):
         train(gnnm, tmp_path / "run", "--answer_matching", 50)
     weights = train(gnnm, tmp_path / "run", "--answer_matching", 50, "--appearance_backbone", tmp_path / "siglip")
@@ -208,6 +216,8 @@ def test_a_table_without_its_videos_never_gets_another_tables_features(gnnm, tmp
         ("--fusion_layers 0", "at least 1"),
         ("--max_length 8", "at least 16"),
         ("--word_vectors glove.txt", "would do nothing"),
+        ("--do_train false", "would do nothing here"),
+        ("--neftune_noise_alpha 5", "would do nothing here"),
         ("--report_to comet_ml", "not installed"),
     ],
 )

@@ -1,17 +1,22 @@
-"""The quick layers against torch's own."""
+"""The CPU's replacements against the plain modules."""
 
 import copy
 
 import pytest
+import test_gnnm
+import test_mmft_bert
 import torch
 from torch.nn.utils.rnn import pack_sequence
 
-from mmft_hf.modeling.layers import LSTM, Linear, attention, dot_products, dropout, linear, tiled_attention
+from mmft_hf.acceleration import FOR_INFERENCE, accelerated, replace_modules
+from mmft_hf.acceleration.dropout import dropout
+from mmft_hf.acceleration.gnnm import UnrolledLSTM, dot_products
+from mmft_hf.acceleration.linear import PrepackedLinear, linear
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():
     torch.manual_seed(0)
-    dropped = dropout(torch.ones(1001, 333), 0.1, training=True)
+    dropped = dropout(torch.ones(1001, 333), 0.1)
     assert (dropped == 0).float().mean().item() == pytest.approx(0.1, abs=0.003)
     assert dropped.mean().item() == pytest.approx(1, abs=0.003)
 
@@ -26,16 +31,6 @@ def test_dot_products():
     left, right = torch.randn(2, 3, 4, 5, requires_grad=True), torch.randn(2, 3, 6, 5, requires_grad=True)
     assert_same_values_and_gradients(dot_products(left, right), left @ right.mT, (left, right))
     assert torch.autograd.grad(dot_products(left, right).sum(), right)[0].is_contiguous()
-
-
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-@pytest.mark.parametrize(("queries", "keys"), [(1, 1), (5, 70), (32, 64), (33, 33)])
-def test_rounding_lengths_up_changes_no_attention(queries, keys, dtype):
-    torch.manual_seed(0)
-    inputs = [torch.randn(length, 2, 8, requires_grad=True) for length in (queries, keys, keys)]
-    mask = torch.full((queries, keys), -torch.inf).triu(3)
-    found = tiled_attention(*(it.to(dtype) for it in inputs), mask, 0.0).float()
-    assert_same_values_and_gradients(found, attention(*inputs, mask), inputs, atol=0.04)
 
 
 def test_large_products_with_any_strides():
@@ -57,11 +52,10 @@ def test_large_products_with_any_strides():
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_serving_keeps_the_weights_whole_and_ends_with_training(dtype):
-    layer, states = Linear(40, 24).eval(), torch.randn(2, 5, 40)
+def test_prepacking_keeps_the_weights_whole_and_follows_their_changes(dtype):
+    layer, states = PrepackedLinear(40, 24), torch.randn(2, 5, 40)
     with torch.no_grad(), torch.autocast("cpu", torch.bfloat16, enabled=dtype == torch.bfloat16, cache_enabled=False):
-        expected = layer(states)
-        layer.serve(dtype)
+        expected = torch.nn.Linear.forward(layer, states)
         torch.testing.assert_close(layer(states), expected)
         assert layer.weight.dtype == torch.float32 and list(layer.state_dict()) == ["weight", "bias"]
         close = 0.01 if dtype == torch.bfloat16 else 1e-5
@@ -69,22 +63,29 @@ def test_serving_keeps_the_weights_whole_and_ends_with_training(dtype):
         torch.testing.assert_close(copy.deepcopy(layer)(states), expected)
         layer.load_state_dict({"weight": torch.zeros(24, 40), "bias": torch.zeros(24)})
         assert not layer(states).any()
-    assert layer.train().served is None
 
 
-@pytest.mark.parametrize("bias", [True, False])
-def test_int8_is_close_and_not_the_same(bias):
-    torch.manual_seed(0)
-    layer, states = Linear(40, 24, bias).eval(), torch.randn(2, 5, 40)
+@pytest.mark.parametrize("name", ["mmft", "time", "components"])
+def test_a_whole_model_gives_the_same_and_gets_its_classes_back(name):
+    if name == "mmft":
+        (model, processor), batch = test_mmft_bert.build(), test_mmft_bert.BATCH
+    else:
+        model, processor = test_gnnm.build("multiple_choice", middle_attention=name)
+        batch = test_gnnm.questions("multiple_choice")
+    inputs, classes = processor(**batch), list(map(type, model.modules()))
+    expected = model(**inputs).logits[:, :2]
+    with accelerated(model):
+        assert list(map(type, model.modules())) != classes
+        assert_same_values_and_gradients(model(**inputs).logits[:, :2], expected, model.get_input_embeddings().weight)
+    assert list(map(type, model.modules())) == classes
+    replace_modules(model, FOR_INFERENCE)
     with torch.no_grad():
-        expected = layer(states)
-        layer.serve(torch.qint8)
-        assert 0 < (layer(states) - expected).abs().max() < 0.05
+        torch.testing.assert_close(model(**inputs).logits[:, :2], expected, atol=1e-5, rtol=0)
 
 
 def test_lstm():
     torch.manual_seed(0)
-    lstm = LSTM(5, 7)
+    lstm = UnrolledLSTM(5, 7)
     sequences = pack_sequence([torch.randn(length, 5) for length in (3, 1, 6, 3, 2)], enforce_sorted=False)
     expected = torch.nn.LSTM.forward(lstm, sequences)[1][0][0]
     assert_same_values_and_gradients(lstm(sequences), expected, list(lstm.parameters()))

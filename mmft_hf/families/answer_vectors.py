@@ -6,28 +6,29 @@ import torch
 import transformers
 from tqdm.auto import trange
 
-from ..modeling.feature_spec import FeatureSpec
-from .pretrained import Checkpoint, for_inference, quietly
-from .provenance import revision_of
+from mmft_hf.acceleration.frozen import for_inference
+from mmft_hf.media.pretrained import ModelSource, quietly
+from mmft_hf.media.provenance import revision_of
+from mmft_hf.modeling.feature_spec import FeatureSpec
 
 _BATCH_SIZE = 32
 
 
-def text_tower_of(spec: FeatureSpec) -> Checkpoint:
+def text_tower_of(spec: FeatureSpec) -> ModelSource:
     name = spec.appearance_backbone
-    checkpoint = Checkpoint(name, revision_of(name, spec.revisions.get(name)))
-    if not hasattr(checkpoint.config(), "text_config"):
+    source = ModelSource(name, revision_of(name, spec.revisions.get(name)))
+    if not hasattr(source.config(), "text_config"):
         raise ValueError(f"answer_matching needs a backbone with a text tower, such as SigLIP or CLIP, not {name}.")
-    return checkpoint
+    return source
 
 
 @torch.no_grad()
-def embed_answers(checkpoint: Checkpoint, answers: Sequence[str]) -> torch.Tensor:
+def embed_answers(source: ModelSource, answers: Sequence[str]) -> torch.Tensor:
     """A unit vector for each answer."""
-    config = checkpoint.config()
-    model = for_inference(checkpoint.load(transformers.AutoModel, config))
+    config = source.config()
+    model = for_inference(source.load(transformers.AutoModel, config))
     with quietly():
-        tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint.name, **checkpoint.hub_arguments)
+        tokenizer = source.part(transformers.AutoTokenizer, config=config)
     vectors = []
     for first in trange(0, len(answers), _BATCH_SIZE, desc="Embedding the answers", leave=False):
         tokens = tokenizer(  # SigLIP reads its last position, so it needs the padding that it was trained with

@@ -1,28 +1,24 @@
 """`pipeline("video-question-answering")`: a video and a question in, ranked answers out."""
 
+import copy
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self, TypedDict
+from typing import Any, Self
 
 import numpy as np
-from transformers import Pipeline
+from transformers import AutoModel, Pipeline
+from transformers.pipelines import PIPELINE_REGISTRY
 
-from mmft_hf.inference import (
-    TASK,
-    Precision,
-    Prediction,
-    Predictor,
-    answer_names,
-    load_run,
-    probabilities,
-    rounded_count,
-)
+from mmft_hf.acceleration.devices import default_device
+from mmft_hf.inference import TASK, Precision, Prediction, Predictor, load_run
+from mmft_hf.media.reader import extract
 from mmft_hf.modeling.base import VideoQAConfig, VideoQAModel
-from mmft_hf.modeling.precision import default_device
 from mmft_hf.modeling.processing import Inputs, VideoQAProcessor
+from mmft_hf.run_folder import save_model
+from mmft_hf.tasks import Answer
 
 logger = logging.getLogger(__name__)
 
@@ -33,18 +29,17 @@ _QUESTIONS_AT_ONCE = 64
 Row = Mapping[str, Any]
 
 
-class Answer(TypedDict):
-    """`score` is the answer's probability. A count model has none, and gives its unrounded count there."""
-
-    answer: str
-    score: float
-
-
 class VideoQuestionAnsweringPipeline(Pipeline):
-    """Answers with MMFT-BERT or GNNM-VQA, reading each video as the model's training did.
+    """Answers questions about videos, reading each as the model's training did.
+
+    ```python
+    ask = pipeline("video-question-answering", model="runs/mine")
+    ask("clip.mp4", "What happens first?")  # [{"answer": ..., "score": ...}, ...]
+    ```
 
     Args:
-        precision: one of `inference.PRECISIONS`. The default is the fastest that the hardware has.
+        model: it is copied, so yours stays as it is. After changing its weights, make a new pipeline.
+        precision: "auto" is the fastest that the hardware has; or "float32", "bfloat16" or "float16".
         options: defaults for any keyword of a call.
     """
 
@@ -55,14 +50,17 @@ class VideoQuestionAnsweringPipeline(Pipeline):
         self, model: VideoQAModel, processor: VideoQAProcessor, precision: Precision = "auto", **options: Any
     ) -> None:
         if not isinstance(model.config, VideoQAConfig):
-            raise ValueError(f"{TASK} takes an MMFT-BERT or GNNM-VQA model, not a {model.config.model_type} one.")
-        super().__init__(model, processor=processor, **options)
-        self.predictor = Predictor.serve(model, processor, precision)
+            raise ValueError(f"{TASK} takes a model of this package, not a {model.config.model_type} one.")
+        if not isinstance(processor, VideoQAProcessor):
+            raise ValueError(f"{TASK} needs the model's processor. Pass it as `processor`.")
+        super().__init__(copy.deepcopy(model), processor=processor, **options)
+        self.predictor = Predictor.owning(self.model, processor, precision)
 
     @classmethod
     def load(cls, run: str | Path, **options: Any) -> Self:
         """The pipeline for a folder or a Hub id, with a plain message if that is no run."""
-        return cls(*load_run(run), task=TASK, device=default_device(), **options)
+        options.setdefault("device", default_device())
+        return cls(*load_run(run), task=TASK, **options)
 
     def __call__(
         self, video: Any = None, question: Any = None, *, batch_size: int | None = None, **options: Any
@@ -111,8 +109,6 @@ class VideoQuestionAnsweringPipeline(Pipeline):
 
     def preprocess(self, row: Row, **options: Any) -> Inputs:
         """The processor's inputs for one question. What `row` does not say, `options` may."""
-        from mmft_hf.media.reader import extract  # on first use, so that the models import quickly
-
         if not isinstance(row, Mapping):
             raise ValueError("Pass a video and a question, or dicts that each hold a `video` and a `question`.")
         options |= {name: row[name] for name in _ASKING if row.get(name) is not None}
@@ -128,30 +124,23 @@ class VideoQuestionAnsweringPipeline(Pipeline):
                 "`choices` must be one list of texts. To give each question its own, pass a list of dicts."
             )
         choices = [] if choices is None else list(map(str, choices))
-        if self.model.config.task == "multiple_choice" and len(choices) < 2:  # before a long video is read
+        if self.predictor.task.has_choices and len(choices) < 2:  # before a long video is read
             raise ValueError("This model picks among choices. Give it at least two, with --choice or `choices`.")
         options |= {name: _seconds(options.get(name)) for name in ("start", "end")}
-        inputs = {"question": question, "choices": choices} | extract(video, self.processor, **options)
-        if inputs.get("subtitles", "") != "" and not self.processor.context(inputs, "subtitles"):
-            logger.warning("There are no subtitles for %r, or none near its time. The answer goes without.", question)
-        return inputs
+        return {"question": question, "choices": choices} | extract(video, self.processor, **options)
 
     def _forward(self, batch: Sequence[Inputs], evidence: bool = False) -> list[Prediction]:
-        if self.model.config.task == "open_ended":  # its choices only narrow the answers afterwards
+        if self.predictor.task.answers:  # any choices only narrow its answers afterwards
             batch = [inputs | {"choices": []} for inputs in batch]
-        return self.predictor.predict(self.processor.encode(batch), evidence=evidence)
+        examples = self.processor.encode(batch)
+        for inputs, example in zip(batch, examples, strict=True):
+            for name in (name for name in example.empty_inputs if inputs[name] != ""):  # "" is the caller's choice
+                warning = "There are no %s for %r, or none near its time. The answer goes without."
+                logger.warning(warning, name, inputs["question"])
+        return self.predictor.predict(examples, evidence=evidence)
 
     def postprocess(self, prediction: Prediction, choices: Sequence[str], top_k: int | None = 5) -> list[Answer]:
-        """The likeliest answers. Of tied ones the first leads, as in `evaluate`."""
-        config, logits = self.model.config, prediction.logits.astype(float)
-        if config.task == "count":
-            return [Answer(answer=str(rounded_count(config, logits[0])), score=float(logits[0]))]
-        names = answer_names(config, choices)
-        if config.task == "open_ended" and choices:
-            names, logits = choices, _logits_of(choices, names, logits)
-        scores = probabilities(logits)
-        best = np.argsort(-logits, kind="stable")[:top_k]
-        return [Answer(answer=names[index], score=float(scores[index])) for index in best]
+        return self.predictor.task.rank(prediction.logits, choices, top_k)
 
     def explain(self, video: Any, question: str, **options: Any) -> str:
         """One question's answers and the evidence behind them, as HTML. `options` are those of a call."""
@@ -159,7 +148,7 @@ class VideoQuestionAnsweringPipeline(Pipeline):
 
         reading = self._preprocess_params | self._sanitize_parameters(**options)[0]
         inputs = self.preprocess({"video": video, "question": question}, **reading)
-        if inputs["choices"] and self.model.config.task != "multiple_choice":
+        if inputs["choices"] and not self.predictor.task.has_choices:
             raise ValueError("This model's evidence is for all its answers. Leave out the choices.")
         (prediction,) = self._forward([inputs], evidence=True)
         return render_evidence(
@@ -168,8 +157,10 @@ class VideoQuestionAnsweringPipeline(Pipeline):
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], **options: Any) -> None:
         """Save the model and the processor. The pipeline's own code needs this package, and is not copied."""
-        self.model.save_pretrained(save_directory, **options)
-        self.processor.save_pretrained(save_directory)
+        save_model(self.model, self.processor, Path(save_directory), **options)
+
+
+PIPELINE_REGISTRY.register_pipeline(TASK, VideoQuestionAnsweringPipeline, pt_model=AutoModel)
 
 
 def _rows(video: Any, question: Any) -> Row | Iterable[Row]:
@@ -190,16 +181,3 @@ def _seconds(time: float | str | None) -> float | None:
     from mmft_hf.datasets_scripts.custom_cells import parse_time  # on first use, so that the models import quickly
 
     return parse_time(time.strip()) if isinstance(time, str) else time
-
-
-def _logits_of(choices: Sequence[str], answers: Sequence[str], logits: np.ndarray) -> np.ndarray:
-    """An open-ended model's logits for the choices, whatever their letter case. One that it never learnt gets -inf."""
-    index = {answer.casefold(): at for at, answer in reversed(list(enumerate(answers)))}
-    index |= {answer: at for at, answer in enumerate(answers)}
-    found = [index.get(choice.strip(), index.get(choice.strip().casefold())) for choice in choices]
-    if unknown := ", ".join(repr(choice) for choice, at in zip(choices, found, strict=True) if at is None):
-        problem = f"This model only gives answers that it was trained on, such as {answers[0]!r}, and never {unknown}."
-        if all(at is None for at in found):
-            raise ValueError(problem)
-        logger.warning(problem)
-    return np.array([-np.inf if at is None else logits[at] for at in found])

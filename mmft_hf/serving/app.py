@@ -6,7 +6,8 @@ from urllib.parse import quote
 
 import gradio as gr
 
-from mmft_hf.pipeline import VideoQuestionAnsweringPipeline
+from mmft_hf.families import family_of
+from mmft_hf.serving.pipeline import VideoQuestionAnsweringPipeline
 
 _DAY = 24 * 3600
 _PLAYERS = dict.fromkeys([".mp4", ".m4v", ".mov", ".webm", ".ogv"], "video") | {".gif": "img"}
@@ -15,7 +16,7 @@ _PLAYERS = dict.fromkeys([".mp4", ".m4v", ".mov", ".webm", ".ogv"], "video") | {
 def build_app(pipeline: VideoQuestionAnsweringPipeline, name: str) -> gr.Blocks:
     """A page with just the fields that the model reads. Uploads are deleted after a day, and when the app stops."""
     config, processor = pipeline.model.config, pipeline.processor
-    multiple_choice = config.task == "multiple_choice"
+    multiple_choice = pipeline.predictor.task.has_choices
 
     def answer(video: str | None, question: str, choices: str, subtitles: str | None, start: str, end: str) -> str:
         lines = [line.strip() for line in (choices or "").splitlines() if line.strip()]
@@ -35,7 +36,9 @@ def build_app(pipeline: VideoQuestionAnsweringPipeline, name: str) -> gr.Blocks:
             return _notice(message)
 
     with gr.Blocks(title="Ask a video", analytics_enabled=False, delete_cache=(_DAY, _DAY)) as app:
-        gr.HTML(f"<h1>Ask a video</h1><p>{html.escape(name)} · {config.model_type.upper()}</p>", padding=False)
+        gr.HTML(
+            f"<h1>Ask a video</h1><p>{html.escape(name)} · {html.escape(family_of(config).name)}</p>", padding=False
+        )
         with gr.Row():
             with gr.Column(scale=2):
                 video = gr.File(label="Video", elem_id="video")  # `gr.Video` would turn GIFs away

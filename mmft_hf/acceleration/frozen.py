@@ -1,0 +1,61 @@
+"""Frozen models that read frames and sound, made ready for inference."""
+
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn.utils import fuse_conv_bn_weights
+from transformers import AttentionInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+
+from mmft_hf.acceleration import FOR_INFERENCE, replace_modules
+from mmft_hf.acceleration.devices import default_device, default_dtype
+from mmft_hf.acceleration.text_encoder import attention
+
+PLAIN_ATTENTION = "mmft_hf_plain"  # for an image model in bfloat16 on a CPU
+_MOST_PLAIN_TOKENS = 1024
+
+
+def _plain_attention(
+    module: nn.Module, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *masks: Any, **options: Any
+) -> tuple[torch.Tensor, None]:
+    """Among (images, heads, tokens, width). Long or masked attention goes to the stock kernel."""
+    extras = (*masks, *(it for name, it in options.items() if name != "scaling"))
+    if query.shape != key.shape or key.shape[2] > _MOST_PLAIN_TOKENS or any(map(torch.is_tensor, extras)):
+        return sdpa_attention_forward(module, query, key, value, *masks, **options)
+    no_mask, images = query.new_zeros(()), zip(query, key, value, strict=True)
+    return torch.stack(
+        [attention(*image, no_mask, 0.0, options.get("scaling")).transpose(0, 1) for image in images]
+    ), None
+
+
+AttentionInterface.register(PLAIN_ATTENTION, _plain_attention)
+
+
+def fold_norm(module: nn.Module, convolution: str, norm: str) -> None:
+    """Fold a batch norm into the convolution before it, which saves a pass over the activations."""
+    first, second = getattr(module, convolution, None), getattr(module, norm, None)
+    if isinstance(first, nn.Conv2d | nn.Conv3d) and second is not None and hasattr(second, "running_var"):
+        statistics = second.running_mean, second.running_var, getattr(second, "eps", 1e-5)
+        first.weight, first.bias = fuse_conv_bn_weights(
+            first.weight, first.bias, *statistics, second.weight, second.bias
+        )
+        setattr(module, norm, nn.Identity())
+
+
+def for_inference(model: nn.Module) -> Any:
+    """Freeze a model, on the default device and in its precision. On a CPU it also gets the fastest layout."""
+    device = default_device()
+    model.eval().requires_grad_(False)
+    if device.type != "cpu":
+        return model.to(device, default_dtype(device))
+    for module in list(model.modules()):
+        fold_norm(module, "convolution", "normalization")  # as `transformers` names the pair
+        if type(module).__name__.startswith("ResNet") and isinstance(getattr(module, "activation", None), nn.ReLU):
+            module.activation = nn.ReLU(inplace=True)
+    for module in model.to(default_dtype(device)).modules():
+        if isinstance(module, nn.Conv2d | nn.Conv3d):
+            layout = torch.channels_last if isinstance(module, nn.Conv2d) else torch.channels_last_3d
+            module.weight.data = module.weight.data.contiguous(memory_format=layout)
+    replace_modules(model, FOR_INFERENCE)
+    return model

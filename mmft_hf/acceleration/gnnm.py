@@ -1,0 +1,82 @@
+"""GNNM-VQA's LSTMs and attention, on a CPU."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
+
+from mmft_hf.acceleration.linear import linear
+from mmft_hf.modeling.generic_module import BottleneckAttention, GenericModule
+from mmft_hf.modeling.gnnm_text import LastStateLSTM
+from mmft_hf.modeling.tensors import select_rows
+
+_CACHED_WEIGHTS = 2**21
+
+
+class UnrolledLSTM(LastStateLSTM):
+    """Takes all steps' inputs in one product, in autocast's precision."""
+
+    weight_hh_l0: Tensor
+    bias_ih_l0: Tensor
+    bias_hh_l0: Tensor
+
+    def forward(self, sequences: PackedSequence) -> Tensor:  # type: ignore[override]
+        steps = linear(sequences.data, self.weight_ih_l0, self.bias_ih_l0 + self.bias_hh_l0)
+        recurrent_weight = self.weight_hh_l0.to(steps.dtype)
+        states: list[Tensor] = []
+        cell = torch.zeros(int(sequences.batch_sizes[0]), self.hidden_size)
+        for gates in steps.split(sequences.batch_sizes.tolist()):  # the longest sequences come first
+            if states:
+                gates = gates + linear(states[-1][: len(gates)], recurrent_weight)
+            input_gate, forget_gate, cell_gate, output_gate = gates.float().chunk(4, dim=1)
+            cell = forget_gate.sigmoid() * cell[: len(gates)] + input_gate.sigmoid() * cell_gate.tanh()
+            states.append((output_gate.sigmoid() * cell.tanh()).to(steps.dtype))
+        continuing = [*map(len, states[1:]), 0]
+        last = torch.cat([state[count:] for state, count in zip(states, continuing, strict=True)][::-1])
+        return select_rows(last, sequences.unsorted_indices)
+
+
+class _DotProducts(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, left: Tensor, right: Tensor) -> Tensor:
+        context.save_for_backward(left, right)
+        return left @ right.mT
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        left, right = (it.to(gradient.dtype) for it in context.saved_tensors)
+        return gradient @ right, gradient.mT @ left
+
+
+def dot_products(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right.mT`, whose own backward pass would leave a transposed gradient that slows every step after it."""
+    return _DotProducts.apply(left, right)
+
+
+class ChunkedBottleneckAttention(BottleneckAttention):
+    """Among 512 components the attention weights are large, so it takes as many sequences as the cache holds."""
+
+    def attention(self, projected: Tensor) -> Tensor:
+        outputs = []
+        for part in projected.split(max(_CACHED_WEIGHTS // projected.shape[-2] ** 2, 1)):
+            query, key, value = part.chunk(3, dim=-1)
+            outputs.append(dot_products(query * self.scale, key).softmax(dim=-1, dtype=value.dtype) @ value)
+        return torch.cat(outputs) if len(outputs) > 1 else outputs[0]
+
+
+class FoldedGenericModule(GenericModule):
+    """Moves the keys' projection over to the queries, where it merges with theirs."""
+
+    def attention_scores(self, inputs: Tensor, context_query: Tensor, index: Tensor | None) -> Tensor:
+        if not (isinstance(self.query, nn.Linear) and isinstance(self.key, nn.Linear)):  # an adapter must be called
+            return super().attention_scores(inputs, context_query, index)
+        from_keys = self.key.weight.T
+        if inputs.numel() > 2 * from_keys.numel():
+            query = linear(inputs, linear(from_keys, self.query.weight.T))
+        else:
+            query = linear(self.query(inputs), from_keys)
+        context_query = linear(context_query, from_keys)
+        if index is None:
+            return dot_products(query + context_query, inputs)
+        return select_rows(dot_products(query, inputs), index) + dot_products(context_query, select_rows(inputs, index))

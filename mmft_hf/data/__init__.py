@@ -1,0 +1,1 @@
+"""Where a table meets the store and a processor."""

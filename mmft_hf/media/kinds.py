@@ -1,0 +1,240 @@
+"""The kinds of input that a video can be turned into: one class for each."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from mmft_hf.media import sampling
+from mmft_hf.media.frames import Frames, Pixels, Size, UnreadableVideo
+from mmft_hf.media.pretrained import ModelSource
+from mmft_hf.media.provenance import DIFFERENCE, RESNEXT, revision_of
+from mmft_hf.media.store import Value
+from mmft_hf.modeling.feature_spec import FeatureSpec
+from mmft_hf.modeling.formats import Cue, Span
+
+_SAMPLING = ("num_clips", "frames_per_clip", "sampling", "image_size", "folder_frame_rate")
+
+
+@dataclass
+class DecodedVideo:
+    """A video's file, if it has one, and the frames that were selected, by size and index."""
+
+    path: Path | None
+    frames: Frames | None = None
+    pixels: dict[Size, Pixels] = field(default_factory=dict)
+    shared: dict[Any, Any] = field(default_factory=dict)  # work that one kind leaves for another
+
+
+class InputKind:
+    """How to make one input from a video. The store, `extract`, the pipeline and the cards all ask this.
+
+    ```python
+    @mmft_hf.register_input
+    class Colours(mmft_hf.InputKind):
+        name, description = "colours", "each frame's mean colour"
+        frame_size = Size(8)
+
+        def compute(self, video, selections):
+            pixels = video.pixels[self.frame_size]
+            return [np.array([[pixels[i].mean((0, 1)) for i in clip] for clip in it]) for it in selections]
+    ```
+
+    Attributes:
+        name: the processor's keyword.
+        description, example: for the model's card. Only cues need an example.
+        is_array: it belongs to a time span, and is stored as float16. Otherwise it is the whole video's cues.
+        spec_fields: those of the `FeatureSpec` that decide it. A stored value is reused only while they are the same.
+        model_field: the one of them that names a model, whose revision is then pinned.
+        is_dialogue: a subtitle file or a table's words serve as well as what is made, so a model may get either.
+        frame_size: of the frames that `compute` takes, or None if it takes none.
+    """
+
+    name: ClassVar[str]
+    description: ClassVar[str] = ""
+    example: ClassVar[str] = ""
+    is_array: ClassVar[bool] = True
+    spec_fields: ClassVar[tuple[str, ...]] = _SAMPLING
+    model_field: ClassVar[str | None] = None
+    is_dialogue: ClassVar[bool] = False
+    frame_size: Size | None = None
+
+    def __init__(self, spec: FeatureSpec, motion_weights: str | Path | None = None) -> None:
+        self.spec, self.motion_weights = spec, motion_weights
+
+    @property
+    def model(self) -> str | None:
+        return getattr(self.spec, self.model_field) if self.model_field else None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What decides a value, its model's revision aside."""
+        values = {key: getattr(self.spec, key) for key in self.spec_fields}
+        numbers = {key: int(value) for key, value in values.items() if isinstance(value, float) and value.is_integer()}
+        return {"input": self.name, "model": self.model, **values, **numbers}  # 3.0 and 3 must hash alike
+
+    def span_for(self, asked: Span, use_time_spans: bool) -> Span:
+        """The part of a video that a value is made from, for a question about the part `asked`."""
+        return asked if use_time_spans and self.is_array else Span()
+
+    def load(self) -> None:
+        """Load any model and settle `frame_size`. It is called only when there is something to make."""
+
+    def select(self, frames: Frames, span: Span) -> np.ndarray:
+        """The indices of the frames that a span needs, by default as (clips, frames)."""
+        return sampling.clips(frames, span, self.spec, self.spec.frames_per_clip)
+
+    def compute(self, video: DecodedVideo, selections: Sequence[np.ndarray]) -> Sequence[Value]:
+        """A value for each result of `select`. Raise `UnreadableVideo` if the fault is this video's alone."""
+        raise NotImplementedError
+
+    def load_model(self, wrapper: Callable[[ModelSource], Any]) -> Any:
+        """`wrapper` of this kind's model at its pinned revision. It is made once in a process, and shared."""
+        assert self.model
+        weights = Path(self.motion_weights) if self.model == RESNEXT and self.motion_weights else None
+        revision = revision_of(self.model, self.spec.revisions.get(self.model), weights)
+        return _loaded(wrapper, ModelSource(self.model, revision, weights))
+
+
+@lru_cache(maxsize=6)
+def _loaded(wrapper: Callable[[ModelSource], Any], source: ModelSource) -> Any:
+    return wrapper(source)
+
+
+INPUT_KINDS: dict[str, type[InputKind]] = {}
+Kind = TypeVar("Kind", bound=type[InputKind])
+
+
+def register_input(kind: Kind) -> Kind:
+    """Let processors name this kind among their `video_inputs`. Returns the class, as a decorator does.
+
+    ```python
+    mmft_hf.register_input(Colours)
+    ```
+    """
+    INPUT_KINDS[kind.name] = kind
+    return kind
+
+
+def input_kind(name: str, spec: FeatureSpec, motion_weights: str | Path | None = None) -> InputKind:
+    if name not in INPUT_KINDS:
+        raise ValueError(f"{name!r} is not one of a video's inputs: {', '.join(INPUT_KINDS)}. See `register_input`.")
+    return INPUT_KINDS[name](spec, motion_weights)
+
+
+# The models' code is slow to import, and PyAV may be absent, so each kind imports what it needs when it is used.
+
+
+@register_input
+class Subtitles(InputKind):
+    """A track inside the file, or else what is said in it."""
+
+    name, description, example = "subtitles", "the dialogue, as text or timed cues", "Throw me the red ball!"
+    is_array, is_dialogue = False, True
+    spec_fields, model_field = ("speech_model",), "speech_model"
+
+    def compute(self, video: DecodedVideo, selections: Sequence[np.ndarray]) -> Sequence[Value]:
+        if video.path is None or video.path.is_dir():
+            raise UnreadableVideo("frames alone hold no speech, and no subtitles came with them")
+        from mmft_hf.media.decoding import read_sound, read_subtitle_track
+        from mmft_hf.media.speech import SAMPLE_RATE, Transcriber, audible_windows
+
+        cues = read_subtitle_track(video.path) or [
+            cue
+            for start, samples in audible_windows(read_sound(video.path, SAMPLE_RATE))
+            for cue in self.load_model(Transcriber).transcribe(samples, start)
+        ]
+        return [cues]
+
+
+@register_input
+class Concepts(InputKind):
+    """A cue for each sampled frame, which holds until halfway to the next."""
+
+    name, description = "concepts", 'the things in view, such as "red ball", as text or timed cues'
+    is_array, example = False, "red sports ball, brown dog"
+    spec_fields = ("detector", "detector_size", "concept_interval", "max_concept_frames", "folder_frame_rate")
+    model_field = "detector"
+
+    def load(self) -> None:
+        from mmft_hf.media.concepts import Detector
+
+        self.detector = self.load_model(Detector)
+        self.frame_size = self.detector.size(self.spec.detector_size)
+
+    def select(self, frames: Frames, span: Span) -> np.ndarray:
+        count = min(math.ceil(frames.duration / self.spec.concept_interval), self.spec.max_concept_frames)
+        return np.unique(sampling.spread(frames, span, max(1, count)))
+
+    def compute(self, video: DecodedVideo, selections: Sequence[np.ndarray]) -> Sequence[Value]:
+        assert video.frames and self.frame_size
+        (indices,), pixels = selections, video.pixels[self.frame_size]
+        times = video.frames.times[indices]
+        edges = np.round([0, *(times[:-1] + times[1:]) / 2, video.frames.duration], 3).tolist()
+        texts = [", ".join(self.detector.describe(pixels[index])) for index in indices]
+        return [[Cue(start=edges[i], end=edges[i + 1], text=text) for i, text in enumerate(texts) if text]]
+
+
+@register_input
+class Appearance(InputKind):
+    name, description = "appearance", "features of the frames"
+    spec_fields, model_field = ("appearance_backbone", *_SAMPLING), "appearance_backbone"
+
+    def load(self) -> None:
+        from mmft_hf.media import backbones
+
+        wrapper: Any = backbones.ImageBackbone
+        if not self.by_frame:
+            wrapper = backbones.ResNeXtBackbone if self.model == RESNEXT else backbones.VideoBackbone
+        self.backbone = self.load_model(wrapper)
+        self.frame_size = Size(self.backbone.side or self.spec.image_size)
+
+    @property
+    def by_frame(self) -> bool:
+        """Whether the backbone takes single frames, and not clips."""
+        return True
+
+    def select(self, frames: Frames, span: Span) -> np.ndarray:
+        if self.by_frame:
+            return super().select(frames, span)[..., None]
+        return sampling.clips(frames, span, self.spec, self.backbone.length)
+
+    def compute(self, video: DecodedVideo, selections: Sequence[np.ndarray]) -> Sequence[Any]:
+        assert self.frame_size
+        runs = np.stack(selections)
+        if (key := (self.backbone, runs.tobytes())) not in video.shared:
+            video.shared[key] = self.backbone.encode(video.pixels[self.frame_size], runs)
+        return list(video.shared[key])
+
+
+@register_input
+class Motion(Appearance):
+    name, description = "motion", "features of the movement in each clip"
+    spec_fields, model_field = ("motion_backbone", *_SAMPLING), "motion_backbone"
+
+    @property
+    def by_frame(self) -> bool:
+        return self.spec.motion_backbone == DIFFERENCE
+
+    @property
+    def model(self) -> str:
+        return self.spec.appearance_backbone if self.by_frame else self.spec.motion_backbone
+
+    def compute(self, video: DecodedVideo, selections: Sequence[np.ndarray]) -> Sequence[Any]:
+        features = super().compute(video, selections)
+        return list(map(difference_motion, features)) if self.by_frame else features
+
+
+def difference_motion(appearance: np.ndarray) -> np.ndarray:
+    """Motion from appearance, (clips, frames, width) to (clips, 2 * width).
+
+    The mean step between neighbouring frames says which way things changed. The mean size of the steps says how much
+    they moved, even if they came back. Clips of one frame take the step from the clip before.
+    """
+    features = appearance.astype(np.float32)
+    steps = np.diff(features, axis=1) if features.shape[1] > 1 else np.diff(features, axis=0, prepend=features[:1])
+    return np.concatenate([steps.mean(1), np.abs(steps).mean(1)], axis=-1).astype(np.float16)

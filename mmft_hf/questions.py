@@ -1,0 +1,47 @@
+"""A question about a video, as every table holds it."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """One row of a split. `answer` is None if it is unlabelled, and `label` also if it has no choices."""
+
+    id: str
+    video_id: str
+    group: str | None
+    question: str
+    question_type: str
+    choices: list[str]
+    answer: str | None
+    label: int | None
+    start: float | None
+    end: float | None
+
+
+def labelled(questions: Sequence[Question]) -> list[Question]:
+    return [question for question in questions if question.answer is not None]
+
+
+def in_hash_order(names: Iterable[str], key: Callable[[str], str] = str) -> list[str]:
+    """Distinct names in a fixed order that parts neighbours, and that a few more names hardly change."""
+    return sorted(set(names), key=lambda name: (hashlib.sha256(key(name).encode()).digest(), name))
+
+
+def together(unit_of: Mapping[str, str], contents: Mapping[str, str | None]) -> dict[str, str]:
+    """Each video's unit, once units that hold copies of one video have become one, under the first of their names."""
+    merged = {unit: unit for unit in unit_of.values()}
+
+    def root(unit: str) -> str:
+        while merged[unit] != unit:
+            unit = merged[unit]
+        return unit
+
+    first_with: dict[str, str] = {}
+    for video_id, unit in unit_of.items():
+        if content := contents.get(video_id):
+            kept, joined = sorted((root(first_with.setdefault(content, unit)), root(unit)))
+            merged[joined] = kept
+    return {video_id: root(unit) for video_id, unit in unit_of.items()}

@@ -1,0 +1,1 @@
+"""Answering for users: the pipeline and the web app."""
