@@ -9,7 +9,6 @@ import copy
 import statistics
 import sys
 import tempfile
-from unittest.mock import patch
 
 import gnnm
 import mmft
@@ -66,9 +65,6 @@ def compare(name):
         if plain in present:
             variants[f"without {fast.__name__}"] = {key: it for key, it in everything.items() if key is not plain}
     steps = {label: make_step(model, it, batch_size, dtype, training) for label, it in variants.items()}
-    if isinstance(model, GNNMForVideoQuestionAnswering):
-        stock_products = patch("mmft_hf.acceleration.gnnm.dot_products", lambda left, right: left @ right.mT)
-        steps["without dot_products"] = stock_products(make_step(model, everything, batch_size, dtype, training))
     seconds = {label: [] for label in steps}
     for batch in batches * 2:
         for label, step in steps.items():

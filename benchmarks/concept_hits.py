@@ -13,8 +13,8 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from mmft_hf.media.inputs import gather_inputs
 
+from mmft_hf.data.inputs import VideoInputs
 from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.modeling.feature_spec import FeatureSpec
 
@@ -23,7 +23,7 @@ PEOPLE = {"man", "woman", "boy", "girl", "lady", "guy", "baby", "child", "kid", 
 
 def hit_rates(table: Table, spec: FeatureSpec, store: Path | None = None) -> dict[str, object]:
     questions = [question for split in table.splits for question in table.questions(split) if question.answer]
-    inputs = gather_inputs(table, questions, spec, ["concepts"], store=store)
+    inputs = VideoInputs(table, spec, ["concepts"], store=store).add(questions)
     cues = {question.video_id: inputs[question]["concepts"] for question in questions}
     words = {video: set(" ".join(cue["text"] for cue in its).replace(",", " ").split()) for video, its in cues.items()}
     videos_with = Counter(word for found in words.values() for word in found)

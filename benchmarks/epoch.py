@@ -3,12 +3,12 @@
 import tempfile
 from itertools import cycle
 from pathlib import Path
-from unittest.mock import patch
 
 import torch
 from measure import DEFAULT, Result, apart, autocast, now, report
 from transformers import TrainerCallback
 
+from mmft_hf.acceleration.process import keep_freed_memory
 from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.inference import on_device
 from mmft_hf.training import run
@@ -50,9 +50,10 @@ def both_ways(recipe: str, table: str, epochs: int) -> tuple[Result, Result]:
         def log(self, *_) -> None:
             pass  # standard output is the table's
 
-    overrides = f"--num_train_epochs {epochs} --select_on holdout --holdout_fraction 0 --disable_tqdm".split()
-    with tempfile.TemporaryDirectory() as folder, patch.object(run, "VideoQATrainer", TimedTrainer):
-        run.train(Recipe.load(recipe, overrides), Table.open(table), Path(folder))
+    overrides = {"num_train_epochs": epochs, "select_on": "holdout", "holdout_fraction": 0, "disable_tqdm": True}
+    keep_freed_memory()  # as the command does
+    with tempfile.TemporaryDirectory() as folder:
+        run.train(Recipe.load(recipe, overrides), Table.open(table), Path(folder), trainer_class=TimedTrainer)
     return tuple(Result(total / epochs, 0, 0, []) for total in seconds)
 
 

@@ -22,12 +22,14 @@ import av
 import numpy as np
 from PIL import Image
 
-from mmft_hf.media.provenance import fingerprint, settings_of
+from mmft_hf.media.extraction import Item
+from mmft_hf.media.kinds import input_kind
+from mmft_hf.media.provenance import fingerprint
 from mmft_hf.media.reader import extract
-from mmft_hf.media.sampling import WHOLE
 from mmft_hf.media.store import Store
-from mmft_hf.media.work import Job, fill_shelves
+from mmft_hf.media.work import Job, fill_caches
 from mmft_hf.modeling.feature_spec import FeatureSpec
+from mmft_hf.modeling.formats import Span
 
 CLIPS, FRAMES, SIDE = 8, 16, 224
 
@@ -54,13 +56,14 @@ def plain(videos: Sequence[Path], model, folder: Path) -> list[np.ndarray]:
 
 
 def ours(videos: Sequence[Path], spec: FeatureSpec, folder: Path) -> list[np.ndarray]:
-    shelf = Store(folder).shelf(settings_of(spec, "appearance"), "benchmark")
-    jobs = [Job(str(video), video, fingerprint(video), [("appearance", WHOLE)]) for video in videos]
-    fill_shelves({"appearance": shelf}, jobs, spec, None)
-    entries = [shelf.find(job.video_id, WHOLE, job.source) for job in jobs]
+    kind = input_kind("appearance", spec)
+    cache = Store(folder).cache(kind.settings, "benchmark")
+    jobs = [Job(str(video), video, fingerprint(video), [Item("appearance", Span())]) for video in videos]
+    fill_caches({kind: cache}, jobs)
+    entries = [cache.find(job.video_id, Span(), job.source) for job in jobs]
     if failures := [f"{video}: {entry.error}" for video, entry in zip(videos, entries, strict=True) if entry.error]:
         raise ValueError("\n".join(failures))
-    return [np.array(shelf.load(entry)) for entry in entries]
+    return [np.array(cache.load(entry)) for entry in entries]
 
 
 def compare(videos: Sequence[str | Path], backbone: str = "microsoft/resnet-50") -> dict[str, float]:

@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import torch
 from measure import DEFAULT, DEVICE, Result, best_in_turn, report, time_batches, training_step
-from mmft_hf.families.words import word_tokenizer
 from torch.nn import functional as F
 
 from mmft_hf import FeatureSpec, GNNMConfig, GNNMForVideoQuestionAnswering, GNNMProcessor
-from mmft_hf.inference import Predictor
+from mmft_hf.acceleration import FOR_TRAINING, replace_modules
 from mmft_hf.acceleration.process import keep_freed_memory
+from mmft_hf.families.words import word_tokenizer
+from mmft_hf.inference import Predictor
 from mmft_hf.training.optimization import build_optimizer
 from mmft_hf.training.settings import VideoQAArguments
 
@@ -51,6 +52,7 @@ def ours(videos: int, per_video: int, dtype: torch.dtype, reading: dict) -> Resu
             return time_batches(lambda part: predictor.predict(part) and None, [examples[:64]], [examples], True)
         batches = [processor.collate(batch).to(DEVICE) for batch in in_batches(examples)]
     labels = torch.zeros(BATCH_SIZE, dtype=torch.long, device=DEVICE)
+    replace_modules(model, FOR_TRAINING)
     keep_freed_memory()  # as `train` does
     optimizer = build_optimizer(model, VideoQAArguments(l2_weight_decay=True))
     step = training_step(model, optimizer, lambda batch: model(**batch, labels=labels).loss, dtype)

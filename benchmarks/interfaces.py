@@ -13,11 +13,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from mmft_hf.data.examples import encode_questions, gather_for
 from prepare import write_questions, write_srt
 from transformers import AutoModel, AutoProcessor, pipeline
 
 from mmft_hf.cli import main
+from mmft_hf.data.examples import encode_questions, gather_for
 from mmft_hf.datasets_scripts.table import Table
 
 BUILDS_ON = "from transformers import AutoModel, AutoProcessor, Pipeline, PreTrainedModel, ProcessorMixin"

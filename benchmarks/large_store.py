@@ -17,11 +17,12 @@ import psutil
 from gnnm import SHAPES
 
 from mmft_hf import FeatureSpec
+from mmft_hf.commands.options import parse_settings
 from mmft_hf.datasets_scripts.prepare import prepare
 from mmft_hf.datasets_scripts.table import Table
-from mmft_hf.media.provenance import settings_of
-from mmft_hf.media.sampling import WHOLE
+from mmft_hf.media.kinds import input_kind
 from mmft_hf.media.store import IMPORTED, Store
+from mmft_hf.modeling.formats import Span
 from mmft_hf.training.recipe import Recipe
 from mmft_hf.training.run import train
 
@@ -35,9 +36,9 @@ def make_table(folder: Path, videos: int, spec: FeatureSpec) -> Table:
     table = Table.open(prepare("msrvtt-qa", raw, folder / "table"))
     for name, shape in SHAPES.items():
         features = np.random.default_rng(0).random(shape).astype(np.float16)
-        with Store(table.default_store).shelf(settings_of(spec, name), IMPORTED).writing() as writer:
+        with Store(table.default_store).cache(input_kind(name, spec).settings, IMPORTED).writing() as writer:
             for video_id in table.videos:
-                writer.add(video_id, WHOLE, table.name, features)
+                writer.add(video_id, Span(), table.name, features)
     return table
 
 
@@ -48,7 +49,7 @@ if __name__ == "__main__":
     parser.add_argument("--gigabytes", type=float, default=1.25 * memory)
     options = parser.parse_args()
     videos = round(options.gigabytes * 2**30 / sum(2 * np.prod(shape) for shape in SHAPES.values()))
-    recipe = Recipe.load("gnnm-msrvtt", [*SETTINGS.split(), "--disable_tqdm"])
+    recipe = Recipe.load("gnnm-msrvtt", parse_settings([*SETTINGS.split(), "--disable_tqdm"]))
     with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
         table = make_table(Path(folder), videos, FeatureSpec(**recipe.of(FeatureSpec)))
         start = time.perf_counter()

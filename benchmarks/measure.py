@@ -10,9 +10,10 @@ from functools import cache
 from pathlib import Path
 
 import torch
-from mmft_hf.acceleration.linear import linear
-from mmft_hf.acceleration.devices import default_device, default_dtype
 from torch.utils.flop_counter import FlopCounterMode
+
+from mmft_hf.acceleration.devices import default_device, default_dtype
+from mmft_hf.acceleration.linear import PrepackedLinear
 
 DEVICE = default_device()
 DEFAULT = default_dtype(DEVICE)
@@ -88,9 +89,10 @@ def product_rate(dtype: torch.dtype) -> float:
     rows = 32768 if DEVICE.type == "cuda" else 2048
     states, weight = (torch.randn(size, 1536, dtype=dtype, device=DEVICE) for size in (rows, 3072))
     best = float("inf")
-    for product in (linear, torch.nn.functional.linear) * 8:
+    packed = PrepackedLinear(1536, 3072, bias=False, device=DEVICE, dtype=dtype)
+    for product in (torch.no_grad()(packed), lambda states: states @ weight.T) * 8:
         start = now()
-        product(states, weight)
+        product(states)
         best = min(best, now() - start)
     return 2 * rows * weight.numel() / best
 

@@ -10,10 +10,12 @@ from torch.nn import functional as F
 from transformers import AutoTokenizer, BertTokenizer
 
 from mmft_hf import MMFTBertConfig, MMFTBertForMultipleChoice, MMFTBertProcessor
+from mmft_hf.acceleration import FOR_TRAINING, replace_modules
+from mmft_hf.acceleration.process import keep_freed_memory
 from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.inference import Predictor
+from mmft_hf.modeling.formats import Span
 from mmft_hf.modeling.windows import TVQA_UNKNOWN_SPAN, tvqa_subtitles
-from mmft_hf.acceleration.process import keep_freed_memory
 from mmft_hf.training.optimization import build_optimizer
 from mmft_hf.training.recipe import Recipe
 from mmft_hf.training.settings import VideoQAArguments
@@ -38,7 +40,7 @@ def make_questions(count: int, table: str | None) -> list[dict]:
         sizes = []
         for row in chance.choice(tvqa.questions("train"), count):
             cues = tvqa.videos[row.video_id].subtitles
-            span = TVQA_UNKNOWN_SPAN if row.start is None else (row.start, row.end)
+            span = TVQA_UNKNOWN_SPAN if row.start is None else Span(row.start, row.end)
             subtitles = " ".join(cues[index]["text"] for index in tvqa_subtitles(cues, span))
             sizes.append([len(tokenizer.tokenize(text)) for text in (subtitles, row.question, *row.choices)])
     texts = [[" ".join(chance.choice(WORDS, size)) for size in (draw("concepts"), *row)] for row in sizes]
@@ -69,6 +71,7 @@ def ours(questions: list[dict], layout: str, dtype: torch.dtype, training: bool)
     model.to(DEVICE)
     gc.collect()
     if training:
+        replace_modules(model, FOR_TRAINING)
         keep_freed_memory()  # as `train` does
         optimizer = build_optimizer(model, VideoQAArguments(**Recipe.load("mmft-tvqa").of(VideoQAArguments)))
         step = training_step(

@@ -26,6 +26,7 @@ _HOMES = {
     "modeling.base": ["VideoQAConfig", "VideoQAModel", "VideoQAOutput"],
     "modeling.processing": ["VideoQAProcessor", "Example"],
     "families.base": ["ModelFamily", "Evidence", "register_family"],
+    "media.frames": ["Size"],
     "media.kinds": ["InputKind", "register_input"],
 }
 __all__ = [name for names in _HOMES.values() for name in names]

@@ -9,24 +9,18 @@ from contextlib import contextmanager
 from torch import nn
 
 from mmft_hf.acceleration.dropout import PackedBitsDropout
-from mmft_hf.acceleration.gnnm import ChunkedBottleneckAttention, FoldedGenericModule, UnrolledLSTM
-from mmft_hf.acceleration.linear import OneDNNLinear, PrepackedLinear
-from mmft_hf.acceleration.text_encoder import FusedGeluLayer, TiledTextEncoder
-from mmft_hf.modeling.generic_module import BottleneckAttention, GenericModule
+from mmft_hf.acceleration.gnnm import FoldedGenericModule, UnrolledLSTM
+from mmft_hf.acceleration.linear import PrepackedLinear
+from mmft_hf.acceleration.text_encoder import TiledTextEncoder
+from mmft_hf.modeling.generic_module import GenericModule
 from mmft_hf.modeling.gnnm_text import LastStateLSTM
-from mmft_hf.modeling.text_encoder import PackedLayer, TextEncoder
+from mmft_hf.modeling.text_encoder import TextEncoder
 
 Replacements = Mapping[type[nn.Module], type[nn.Module]]
 
-FOR_TRAINING: Replacements = {
-    nn.Linear: OneDNNLinear,
-    nn.Dropout: PackedBitsDropout,
-    LastStateLSTM: UnrolledLSTM,
-    GenericModule: FoldedGenericModule,
-    BottleneckAttention: ChunkedBottleneckAttention,
-    TextEncoder: TiledTextEncoder,
-}
-FOR_INFERENCE: Replacements = {**FOR_TRAINING, nn.Linear: PrepackedLinear, PackedLayer: FusedGeluLayer}
+_FOR_GNNM: Replacements = {LastStateLSTM: UnrolledLSTM, GenericModule: FoldedGenericModule}
+FOR_TRAINING: Replacements = {**_FOR_GNNM, nn.Dropout: PackedBitsDropout, TextEncoder: TiledTextEncoder}
+FOR_INFERENCE: Replacements = {**_FOR_GNNM, nn.Linear: PrepackedLinear}
 
 
 def replace_modules(model: nn.Module, replacements: Replacements) -> dict[nn.Module, type[nn.Module]]:

@@ -32,6 +32,16 @@ def _plain_attention(
 AttentionInterface.register(PLAIN_ATTENTION, _plain_attention)
 
 
+class StepsFirstAttention(nn.MultiheadAttention):
+    """Gives the stock class its keys in the order in which it reads them. Otherwise the projection in SigLIP's pooling
+    head takes a slow kernel, and as long as all the layers before it."""
+
+    def forward(self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, **options: Any) -> Any:  # type: ignore[override]
+        if self.batch_first and key is value:
+            key = value = key.transpose(0, 1).contiguous().transpose(0, 1)
+        return super().forward(query, key, value, **options)
+
+
 def fold_norm(module: nn.Module, convolution: str, norm: str) -> None:
     """Fold a batch norm into the convolution before it, which saves a pass over the activations."""
     first, second = getattr(module, convolution, None), getattr(module, norm, None)
@@ -57,5 +67,5 @@ def for_inference(model: nn.Module) -> Any:
         if isinstance(module, nn.Conv2d | nn.Conv3d):
             layout = torch.channels_last if isinstance(module, nn.Conv2d) else torch.channels_last_3d
             module.weight.data = module.weight.data.contiguous(memory_format=layout)
-    replace_modules(model, FOR_INFERENCE)
+    replace_modules(model, {**FOR_INFERENCE, nn.MultiheadAttention: StepsFirstAttention})
     return model

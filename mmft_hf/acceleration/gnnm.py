@@ -1,17 +1,13 @@
 """GNNM-VQA's LSTMs and attention, on a CPU."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 from torch.nn.utils.rnn import PackedSequence
 
-from mmft_hf.acceleration.linear import linear
-from mmft_hf.modeling.generic_module import BottleneckAttention, GenericModule
+from mmft_hf.modeling.generic_module import GenericModule
 from mmft_hf.modeling.gnnm_text import LastStateLSTM
 from mmft_hf.modeling.tensors import select_rows
-
-_CACHED_WEIGHTS = 2**21
 
 
 class UnrolledLSTM(LastStateLSTM):
@@ -37,34 +33,6 @@ class UnrolledLSTM(LastStateLSTM):
         return select_rows(last, sequences.unsorted_indices)
 
 
-class _DotProducts(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, left: Tensor, right: Tensor) -> Tensor:
-        context.save_for_backward(left, right)
-        return left @ right.mT
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
-        left, right = (it.to(gradient.dtype) for it in context.saved_tensors)
-        return gradient @ right, gradient.mT @ left
-
-
-def dot_products(left: Tensor, right: Tensor) -> Tensor:
-    """`left @ right.mT`, whose own backward pass would leave a transposed gradient that slows every step after it."""
-    return _DotProducts.apply(left, right)
-
-
-class ChunkedBottleneckAttention(BottleneckAttention):
-    """Among 512 components the attention weights are large, so it takes as many sequences as the cache holds."""
-
-    def attention(self, projected: Tensor) -> Tensor:
-        outputs = []
-        for part in projected.split(max(_CACHED_WEIGHTS // projected.shape[-2] ** 2, 1)):
-            query, key, value = part.chunk(3, dim=-1)
-            outputs.append(dot_products(query * self.scale, key).softmax(dim=-1, dtype=value.dtype) @ value)
-        return torch.cat(outputs) if len(outputs) > 1 else outputs[0]
-
-
 class FoldedGenericModule(GenericModule):
     """Moves the keys' projection over to the queries, where it merges with theirs."""
 
@@ -78,5 +46,5 @@ class FoldedGenericModule(GenericModule):
             query = linear(self.query(inputs), from_keys)
         context_query = linear(context_query, from_keys)
         if index is None:
-            return dot_products(query + context_query, inputs)
-        return select_rows(dot_products(query, inputs), index) + dot_products(context_query, select_rows(inputs, index))
+            return (query + context_query) @ inputs.mT
+        return select_rows(query @ inputs.mT, index) + context_query @ select_rows(inputs, index).mT

@@ -13,48 +13,6 @@ _HAS_ONEDNN = (
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
     and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
 )
-_SMALL_PRODUCT = 2**23  # below this many multiplications, setting up a oneDNN kernel costs more than it saves
-
-
-def _product_dtype(weight: Tensor) -> torch.dtype:
-    return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else weight.dtype
-
-
-def _onednn_linear(states: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False) -> Tensor:
-    # The last argument says how to approximate the activation.
-    return torch.ops.mkldnn._linear_pointwise(states, weight, bias, "gelu" if gelu else "none", [], "none")
-
-
-class _OneDNNFunction(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, states: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        context.save_for_backward(states, weight)
-        return _onednn_linear(states, weight, bias)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
-        (states, weight), wanted = context.saved_tensors, context.needs_input_grad
-        return (
-            linear(gradient, weight.T) if wanted[0] else None,
-            linear(gradient.T, states.T) if wanted[1] else None,
-            gradient.sum(dim=0) if wanted[2] else None,
-        )
-
-
-def linear(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`F.linear`. Torch gives float32 products to a BLAS that reaches under half of an AMD CPU's rate, so large ones
-    go to oneDNN, where its bfloat16 products go already."""
-    large = states.numel() * len(weight) >= _SMALL_PRODUCT
-    if not (_HAS_ONEDNN and states.is_cpu and large and _product_dtype(weight) == torch.float32):
-        return F.linear(states, weight, bias)
-    if not weight.T.is_contiguous():  # oneDNN has quick kernels for dense weights only
-        weight = weight.contiguous()
-    return _OneDNNFunction.apply(states.flatten(0, -2), weight, bias).unflatten(0, states.shape[:-1])
-
-
-class OneDNNLinear(nn.Linear):
-    def forward(self, states: Tensor) -> Tensor:
-        return linear(states, self.weight, self.bias)
 
 
 class _Prepacked(NamedTuple):
@@ -63,7 +21,7 @@ class _Prepacked(NamedTuple):
     made_from: tuple[Any, ...]
 
 
-class PrepackedLinear(OneDNNLinear):
+class PrepackedLinear(nn.Linear):
     """Keeps a copy of its weights in the format and order in which products read them, for use without gradients."""
 
     prepacked: _Prepacked | None = None
@@ -71,19 +29,16 @@ class PrepackedLinear(OneDNNLinear):
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"prepacked": None}  # oneDNN's order cannot be copied
 
-    def forward(self, states: Tensor, gelu: bool = False) -> Tensor:
-        """With `gelu`, that activation follows, in the same pass over the output where the kernel can do that."""
+    def forward(self, states: Tensor) -> Tensor:
         if torch.is_grad_enabled() or not states.is_cpu:
-            states = super().forward(states)
-        else:
-            weight, bias, _ = self._prepack_weights()
-            if weight.is_mkldnn:
-                return _onednn_linear(states.to(weight.dtype), weight, bias, gelu)
-            states = F.linear(states.to(weight.dtype), weight, bias)
-        return F.gelu(states) if gelu else states
+            return super().forward(states)
+        weight, bias, _ = self.prepack_weights()
+        if weight.is_mkldnn:  # the last arguments say that no activation follows
+            return torch.ops.mkldnn._linear_pointwise(states.to(weight.dtype), weight, bias, "none", [], "")
+        return F.linear(states.to(weight.dtype), weight, bias)
 
-    def _prepack_weights(self) -> _Prepacked:
-        dtype = _product_dtype(self.weight)
+    def prepack_weights(self) -> _Prepacked:
+        dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else self.weight.dtype
         made_from = dtype, *((it.data_ptr(), it._version) for it in (self.weight, self.bias) if it is not None)
         if self.prepacked is None or self.prepacked.made_from != made_from:
             weight = self.weight.detach().to(dtype)

@@ -1,15 +1,12 @@
-"""The packed text encoder, in pieces that fit a CPU's caches."""
+"""The packed text encoder's attention, in pieces that fit a CPU's caches."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from mmft_hf.acceleration.dropout import dropout as packed_bits_dropout
-from mmft_hf.acceleration.linear import PrepackedLinear
-from mmft_hf.modeling.packing import MIN_BLOCK_TOKENS, Block, Groups, Packing, runs_of
+from mmft_hf.modeling.packing import MIN_BLOCK_TOKENS, Block, Packing
 from mmft_hf.modeling.tensors import full_precision
-from mmft_hf.modeling.text_encoder import PackedLayer, TextEncoder
-
-_CACHED_TOKENS = 1024  # inference is quickest on as many as the cache holds through all the layers
+from mmft_hf.modeling.text_encoder import TextEncoder
 
 
 def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, dropout: float, scale: float | None) -> Tensor:
@@ -38,18 +35,3 @@ class TiledPacking(Packing):
 
 class TiledTextEncoder(TextEncoder):
     packing_class = TiledPacking
-
-    def encode_packed(self, words: Tensor, token_type_ids: Tensor, groups: Groups) -> Tensor:
-        encode = super().encode_packed
-        if torch.is_grad_enabled():
-            return encode(words, token_type_ids, groups)
-        runs = [groups[run] for run in runs_of(list(map(sum, groups)), _CACHED_TOKENS)]
-        sizes = [sum(map(sum, run)) for run in runs]
-        return torch.cat(list(map(encode, words.split(sizes), token_type_ids.split(sizes), runs)))
-
-
-class FusedGeluLayer(PackedLayer):
-    def intermediate(self, up_proj: nn.Module, states: Tensor) -> Tensor:
-        if self.activation_name == "gelu" and isinstance(up_proj, PrepackedLinear):  # and not an adapter around one
-            return up_proj(states, gelu=True)
-        return super().intermediate(up_proj, states)

@@ -29,7 +29,7 @@ def as_dataset(table: Table) -> Any:
     edited = {}
     for video_id in table.videos:
         for kind in WORDS:
-            words[kind][video_id] = pa.array([table.videos.words(video_id, kind)], CUES)
+            words[kind][video_id] = pa.repeat(table.videos.words(video_id, kind), 1)
         if file := table.current_subtitles(video_id):
             words["subtitles"][video_id], edited[video_id] = pa.array([read_subtitles(file)], CUES), content_id(file)
     splits = {}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmft_hf.media.frames import Size, UnreadableVideo, VideoLike, as_path, open_frames
+from mmft_hf.media.frames import Frames, Size, Stills, UnreadableVideo, VideoLike, as_path, frame_files
 from mmft_hf.media.kinds import DecodedVideo, InputKind
 from mmft_hf.media.store import Value
 from mmft_hf.modeling.formats import Span
@@ -20,6 +20,17 @@ class Item(NamedTuple):
 
 
 Results = dict[Item, Value | UnreadableVideo]
+
+
+def open_frames(video: VideoLike, stills_rate: float) -> Frames:
+    path = as_path(video)
+    if path is None:
+        return Stills(video, stills_rate)
+    if path.is_dir():
+        return Stills(frame_files(path), stills_rate)
+    from mmft_hf.media.decoding import VideoFile  # nothing else here needs PyAV
+
+    return VideoFile(path)
 
 
 class _Decoding(NamedTuple):

@@ -25,7 +25,12 @@ class UnreadableVideo(ValueError):
 
 
 class Size(NamedTuple):
-    """A square of this side, or with `keep_shape` this shorter side (less if the longer would pass twice that)."""
+    """A square of this side, or with `keep_shape` this shorter side (less if the longer would pass twice that).
+
+    ```python
+    Size(224), Size(480, keep_shape=True)
+    ```
+    """
 
     side: int
     keep_shape: bool = False
@@ -125,14 +130,3 @@ def frame_files(folder: Path) -> list[Path]:
 def as_path(video: VideoLike) -> Path | None:
     """Where a video lies, or None for decoded frames."""
     return Path(video).expanduser() if isinstance(video, str | os.PathLike) else None
-
-
-def open_frames(video: VideoLike, stills_rate: float) -> Frames:
-    path = as_path(video)
-    if path is None:
-        return Stills(video, stills_rate)
-    if path.is_dir():
-        return Stills(frame_files(path), stills_rate)
-    from mmft_hf.media.decoding import VideoFile  # nothing else here needs PyAV
-
-    return VideoFile(path)

@@ -34,7 +34,7 @@ class VideoQAConfig(PretrainedConfig):
     """
 
     sub_configs = {"encoder_config": AutoConfig}  # noqa: RUF012
-    keys_to_ignore_at_inference = ("stream_logits",)
+    keys_to_ignore_at_inference = ["stream_logits"]  # noqa: RUF012
 
     format_version: int = MODEL_FORMAT_VERSION
     encoder_config: Any = None  # a config, or the dict that one was saved as

@@ -44,11 +44,8 @@ class BottleneckAttention(nn.Module):
         self.output = nn.Linear(half, width, bias=False)
 
     def forward(self, states: Tensor) -> Tensor:
-        return self.output(self.attention(self.query_key_value(states)))
-
-    def attention(self, projected: Tensor) -> Tensor:
-        query, key, value = projected.chunk(3, dim=-1)
-        return (query * self.scale @ key.mT).softmax(dim=-1, dtype=value.dtype) @ value
+        query, key, value = self.query_key_value(states).chunk(3, dim=-1)
+        return self.output((query * self.scale @ key.mT).softmax(dim=-1, dtype=value.dtype) @ value)
 
 
 class GenericModule(GradientCheckpointingLayer):

@@ -78,8 +78,7 @@ class PackedLayer(GradientCheckpointingLayer):
     def __init__(self, config: PretrainedConfig, names: Architecture):
         super().__init__()
         self.names, self.num_heads = names, config.num_attention_heads
-        self.activation_name = getattr(config, names.activation)
-        self.activation = get_activation(self.activation_name)
+        self.activation = get_activation(getattr(config, names.activation))
         self.attention_dropout = getattr(config, names.attention_dropout)
         self.dropout = nn.Dropout(getattr(config, names.hidden_dropout))
 
@@ -106,11 +105,8 @@ class PackedLayer(GradientCheckpointingLayer):
         )
 
         states = module(names.attention_norm)(self.dropout(module(names.o_proj)(attended.flatten(1))) + states)
-        update = module(names.down_proj)(self.intermediate(module(names.up_proj), states))
+        update = module(names.down_proj)(self.activation(module(names.up_proj)(states)))
         return module(names.output_norm)(self.dropout(update) + states)
-
-    def intermediate(self, up_proj: nn.Module, states: Tensor) -> Tensor:
-        return self.activation(up_proj(states))
 
 
 class TextEncoder(nn.Module):

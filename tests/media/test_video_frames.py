@@ -9,10 +9,11 @@ from media_samples import number_of, numbered, processor_for, write_video
 from PIL import Image
 
 from mmft_hf.media import decoding, sampling
-from mmft_hf.media.frames import Size, Stills, open_frames
+from mmft_hf.media.extraction import open_frames
+from mmft_hf.media.frames import Size, Stills
 from mmft_hf.media.reader import extract, sample_frames
-from mmft_hf.modeling.formats import Span
 from mmft_hf.modeling.feature_spec import FeatureSpec
+from mmft_hf.modeling.formats import Span
 
 ENCODINGS = {
     "closed.mp4": {"options": {"g": "12", "bf": "3"}},

@@ -10,8 +10,8 @@ from torch.nn.utils.rnn import pack_sequence
 
 from mmft_hf.acceleration import FOR_INFERENCE, accelerated, replace_modules
 from mmft_hf.acceleration.dropout import dropout
-from mmft_hf.acceleration.gnnm import UnrolledLSTM, dot_products
-from mmft_hf.acceleration.linear import PrepackedLinear, linear
+from mmft_hf.acceleration.gnnm import UnrolledLSTM
+from mmft_hf.acceleration.linear import PrepackedLinear
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():
@@ -27,30 +27,6 @@ def assert_same_values_and_gradients(found, expected, inputs, atol=1e-3):
     torch.testing.assert_close(*for_each, atol=atol, rtol=1e-4)
 
 
-def test_dot_products():
-    left, right = torch.randn(2, 3, 4, 5, requires_grad=True), torch.randn(2, 3, 6, 5, requires_grad=True)
-    assert_same_values_and_gradients(dot_products(left, right), left @ right.mT, (left, right))
-    assert torch.autograd.grad(dot_products(left, right).sum(), right)[0].is_contiguous()
-
-
-def test_large_products_with_any_strides():
-    torch.manual_seed(0)
-    states, weight, bias = (torch.randn(shape, requires_grad=True) for shape in ((4, 256, 75), (256, 130), (130,)))
-    for rows in (
-        states.mT,
-        states.mT[:1].expand(4, -1, -1),
-        states.flatten()[:51200].view(200, 256).repeat(1, 2)[:, ::2].repeat(2, 1),
-    ):
-        found, expected = linear(rows, weight.T, bias), rows @ weight + bias
-        leaves = (rows, weight, bias)
-        assert_same_values_and_gradients(found, expected, leaves)
-        torch.testing.assert_close(
-            *(torch.autograd.grad(it.sum(), weight) for it in (linear(rows, weight.T), rows @ weight)),
-            atol=1e-3,
-            rtol=1e-4,
-        )
-
-
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_prepacking_keeps_the_weights_whole_and_follows_their_changes(dtype):
     layer, states = PrepackedLinear(40, 24), torch.randn(2, 5, 40)
@@ -58,8 +34,6 @@ def test_prepacking_keeps_the_weights_whole_and_follows_their_changes(dtype):
         expected = torch.nn.Linear.forward(layer, states)
         torch.testing.assert_close(layer(states), expected)
         assert layer.weight.dtype == torch.float32 and list(layer.state_dict()) == ["weight", "bias"]
-        close = 0.01 if dtype == torch.bfloat16 else 1e-5
-        torch.testing.assert_close(layer(states, gelu=True), torch.nn.functional.gelu(expected), atol=close, rtol=close)
         torch.testing.assert_close(copy.deepcopy(layer)(states), expected)
         layer.load_state_dict({"weight": torch.zeros(24, 40), "bias": torch.zeros(24)})
         assert not layer(states).any()

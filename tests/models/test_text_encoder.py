@@ -10,7 +10,7 @@ from tiny import DEBERTA_V3, DEVICES, encoder_config, make_encoder
 from torch.utils.checkpoint import checkpoint
 from transformers import AutoModel
 
-from mmft_hf.acceleration import FOR_INFERENCE, FOR_TRAINING, replace_modules
+from mmft_hf.acceleration import FOR_TRAINING, replace_modules
 from mmft_hf.acceleration.text_encoder import TiledPacking
 from mmft_hf.modeling import text_encoder
 from mmft_hf.modeling.packing import Packing
@@ -92,15 +92,6 @@ def test_choice_last_is_an_ordinary_pair_whose_middle_sees_only_itself():
         mask = ~in_context[:, None] | in_context
         expected = encoder.model.encoder(encoder.model.embeddings(ids[None]), mask[None]).last_hidden_state[0, 0]
         torch.testing.assert_close(state, expected, atol=1e-4, rtol=0)
-
-
-def test_inference_on_a_few_groups_at_a_time_changes_nothing():
-    encoder, groups = TextEncoder(encoder_config(), "choice_first").eval(), SHARED * 12
-    ids = torch.randint(5, 20, (sum(map(sum, groups)),))
-    expected = encoder(ids, groups, ids % 2)
-    replace_modules(encoder, FOR_INFERENCE)
-    with torch.no_grad():
-        torch.testing.assert_close(encoder(ids, groups, ids % 2), expected)
 
 
 def test_many_choices_take_memory_in_proportion():
