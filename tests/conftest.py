@@ -1,10 +1,11 @@
+import json
 import os
 from pathlib import Path
 
 import huggingface_hub
 import pytest
 import torch
-from tiny import make_backbone, make_encoder, make_tvqa_table
+from tiny import make_backbone, make_encoder, make_tvqa_table, run
 
 OFFLINE = huggingface_hub.constants.HF_HUB_OFFLINE
 
@@ -56,3 +57,24 @@ def tvqa_table(tmp_path_factory):
 def tiny_backbone(tmp_path_factory):
     """A folder with a one-layer image model of random weights."""
     return make_backbone(tmp_path_factory.mktemp("backbone"))
+
+
+@pytest.fixture(scope="session")
+def quick(tiny_backbone):
+    """The settings with which `gnnm-small` learns colours in a moment."""
+    features = {"appearance_backbone": tiny_backbone, "image_size": 16, "num_clips": 2, "frames_per_clip": 2}
+    sizes = {"hidden_size": 16, "num_train_epochs": 12, "per_device_train_batch_size": 4}
+    steady = {"dropout": 0, "scene_noise": 0, "feature_dropout": 0, "bf16": False, "disable_tqdm": True}
+    return features | sizes | steady | {"learning_rate": 1e-2}
+
+
+@pytest.fixture
+def evaluated(capsys):
+    """What `mmft-hf evaluate --json` prints."""
+
+    def evaluate(*arguments):
+        capsys.readouterr()
+        run("evaluate", *arguments, "--json", "--precision", "float32")
+        return json.loads(capsys.readouterr().out)
+
+    return evaluate

@@ -1,11 +1,14 @@
 """The manual's examples run, on tiny data that stands where they expect the real thing."""
 
 import re
+import runpy
 import shlex
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
+import torch
 from datasets import Dataset
 from PIL import Image
 from tiny import make_frames_table, run
@@ -16,6 +19,7 @@ from mmft_hf.datasets_scripts.table import Table
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+REFERENCE = runpy.run_path(ROOT / "docs/make_reference.py")
 STAND_INS = {
     r"\b(RUN|SEED\d|NEW|OLD)\b|mmft-demo/runs/gnnm": "runs/actions",
     r"\bDATA\b|data/tgif-qa": "data/actions",
@@ -34,13 +38,18 @@ def examples(page, language):
 
 
 @pytest.fixture(scope="module")
-def command(tiny_encoder, tiny_backbone):
+def tiny_models(tiny_encoder, tiny_backbone):
+    return {"encoder": tiny_encoder, "appearance_backbone": tiny_backbone, "image_size": 16, "max_steps": 2}
+
+
+@pytest.fixture(scope="module")
+def command(tiny_models):
     """Runs a command line, with tiny models in place of a recipe's."""
 
     def command(line):
         arguments = shlex.split(line, comments=True)[1:]
         if arguments[0] in ("train", "extract") and "--init-from" not in arguments:
-            arguments += ["--encoder", tiny_encoder, "--appearance_backbone", tiny_backbone, "--image_size", 16]
+            arguments += [f"--{name}={value}" for name, value in tiny_models.items()]
         run(*arguments, *["--max_steps", 2, "--overwrite"] * (arguments[0] == "train"))
 
     return command
@@ -68,14 +77,17 @@ def workspace(tmp_path_factory, tvqa_table, command):
     return folder
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run(page, workspace, command, monkeypatch):
+@pytest.mark.parametrize("page", [it for it in PAGES if it.name not in REFERENCE["PAGES"]], ids=lambda page: page.name)
+def test_examples_run(page, workspace, command, tiny_models, monkeypatch):
     monkeypatch.chdir(workspace)
+    for name in ("train", "from_recipe"):
+        monkeypatch.setattr(mmft_hf, name, partial(getattr(mmft_hf, name), **tiny_models), raising=False)
     for block in examples(page, "sh"):
         for line in block.splitlines():
             if line.startswith("mmft-hf") and not TESTED_ELSEWHERE.search(line) and page.name != "hub.md":
                 command(line)
     given = {"mmft_hf": mmft_hf, "AutoModel": AutoModel, "AutoProcessor": AutoProcessor, "run": "runs/actions"}
+    given["torch"] = torch
     given |= {
         "model": AutoModel.from_pretrained("runs/actions"),
         "processor": AutoProcessor.from_pretrained("runs/actions"),
@@ -90,3 +102,8 @@ def test_examples_run(page, workspace, command, monkeypatch):
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists(), target
+
+
+@pytest.mark.parametrize("name", REFERENCE["PAGES"])
+def test_the_reference_is_that_of_the_docstrings(name):
+    assert (ROOT / "docs" / name).read_text(encoding="utf-8") == REFERENCE["render"](name), "run docs/make_reference.py"

@@ -101,6 +101,28 @@ def make_detector(folder):
     return folder
 
 
+def picture(colour, number):
+    """Of one colour, but for a pixel that keeps it from being a copy of another."""
+    image = Image.new("RGB", (16, 16), colour)
+    image.putpixel((0, 0), (number, 0, 0))
+    return image
+
+
+def write_clip(path, colour, number):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    picture(colour, number).save(path, "GIF", save_all=True, append_images=[picture(colour, 255)], duration=500)
+
+
+def make_clips(folder, colours=("red", "green", "blue"), first=0):
+    """21 video files of one colour each, and a `questions.csv` with twelve for train, three for validation and six."""
+    lines = ["video,question,answer,split"]
+    for number, split in enumerate(["train"] * 12 + ["validation"] * 3 + ["test"] * 6):
+        write_clip(folder / f"clips/{number}.gif", colour := colours[number % len(colours)], first + number)
+        lines.append(f"clips/{number}.gif,What colour is it?,{colour},{split}")
+    (folder / "questions.csv").write_text("\n".join(lines))
+    return folder
+
+
 def make_frames_table(folder, colours, task="open_ended", question="What colour"):
     """Videos, as folders of frames, that each show one colour; the answer is its name or its place in `colours`."""
     rows = []
@@ -108,7 +130,7 @@ def make_frames_table(folder, colours, task="open_ended", question="What colour"
         colour = colours[number % len(colours)]
         (folder / f"clip{number}").mkdir(parents=True)
         for frame in range(4):
-            Image.new("RGB", (16, 16), colour).save(folder / f"clip{number}" / f"{frame}.png")
+            picture(colour, number).save(folder / f"clip{number}" / f"{frame}.png")
         for ending in ("is it?", "is shown?", "is there?"):
             row = {"video": f"clip{number}", "question": f"{question} {ending}", "split": split}
             row["answer"] = colours.index(colour) if task == "count" else colour

@@ -1,4 +1,3 @@
-import json
 import shutil
 from functools import cache
 
@@ -56,18 +55,6 @@ def train_gnnm(tmp_path_factory, tiny_backbone):
         return folder / "run", table
 
     return train
-
-
-@pytest.fixture
-def evaluated(capsys):
-    """What `mmft-hf evaluate --json` prints."""
-
-    def evaluate(*arguments):
-        capsys.readouterr()
-        run("evaluate", *arguments, "--json", "--precision", "float32")
-        return json.loads(capsys.readouterr().out)
-
-    return evaluate
 
 
 @pytest.fixture
