@@ -16,22 +16,24 @@ from mmft_hf.inference import Precision
 from mmft_hf.modeling.base import VideoQAModel
 from mmft_hf.modeling.processing import VideoQAProcessor
 from mmft_hf.questions import labelled
+from mmft_hf.run_folder import ZERO_SHOT
 from mmft_hf.serving.pipeline import VideoQuestionAnsweringPipeline
 
 PathLike = str | os.PathLike[str]
 
 
-def load(run: PathLike, **options: Any) -> VideoQuestionAnsweringPipeline:
-    """Open a trained model for answering.
+def load(run: PathLike = ZERO_SHOT, **options: Any) -> VideoQuestionAnsweringPipeline:
+    """Open a model for answering.
 
     ```python
-    ask = mmft_hf.load("runs/mine")
-    ask("clip.mp4", "What happens first?")
+    ask = mmft_hf.load()  # or "runs/mine"
+    ask("clip.mp4", "What is the dog doing?")
     ```
 
     Args:
-        run: a run's folder, or a Hub id.
-        options: `precision`, `device`, and defaults for any keyword of a call.
+        run: a run's folder, a Hub id, or "zero-shot".
+        options: `precision`, `device`, and defaults for any keyword of a call. For `zero-shot` also `vqa_model` and
+            `reader_model`.
 
     Returns:
         The pipeline.
@@ -62,7 +64,7 @@ def prepare(
         config: which of TGIF-QA's tasks to return.
         videos: the videos' folder. By default that of `source`, or for rows in memory the working directory.
         skip_missing: leave out the questions whose video, subtitles or concepts are missing.
-        options: for a custom table, `columns`, `task`, `answer_format`, `split` and `hub_config`.
+        options: for a custom table, `columns`, `task`, `answer_format`, `split`, `question` and `hub_config`.
 
     Returns:
         The `Table`; or its folder, if it has several configs and none was named.
@@ -203,6 +205,8 @@ def evaluate(
     store: PathLike | None = None,
     skip_missing: bool = False,
     motion_weights: PathLike | None = None,
+    vqa_model: str | None = None,
+    reader_model: str | None = None,
 ) -> Report:
     """Score a run, as `mmft-hf evaluate` does.
 
@@ -212,7 +216,7 @@ def evaluate(
     ```
 
     Args:
-        runs: a folder or a Hub id. Several make an ensemble.
+        runs: a folder, a Hub id or "zero-shot". Several make an ensemble.
         data, config, videos: as for `load_dataset`. Rows that are not divided into splits are all scored.
         split: by default test, or validation where only that has answers.
         ids: score only these questions.
@@ -220,6 +224,7 @@ def evaluate(
         controls: false leaves them out, and so halves the work.
         precision: "auto", "float32", "bfloat16" or "float16".
         store, skip_missing, motion_weights: as for `train`.
+        vqa_model, reader_model: for `zero-shot`, frozen models in place of its own.
 
     Returns:
         The `Report`.
@@ -228,6 +233,7 @@ def evaluate(
     if hasattr(data, "features") and len(table.splits) == 1:
         split = split or table.splits[0]
     options: dict[str, Any] = {"store": store, "skip_missing": skip_missing, "motion_weights": motion_weights}
+    options |= {"vqa_model": vqa_model, "reader_model": reader_model}
     return evaluate_runs(
         runs, table, split, ids=ids, compare=compare, controls=controls, precision=precision, **options
     )

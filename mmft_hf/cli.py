@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 
 COMMANDS = {
-    "demo": "make sample videos, train both models and answer a question",
+    "demo": "make sample videos, answer with no training, and train both models",
     "prepare": "turn a benchmark's release or your own table into a question table",
     "extract": "read a table's videos into its store",
     "train": "train a model from a recipe",
@@ -57,7 +57,7 @@ def _run(name: str, arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(prog=f"mmft-hf {name}", description=COMMANDS[name], allow_abbrev=False)
     parser.set_defaults(run_command=main)  # for the demo
     command.add_arguments(parser)
-    args, rest = parser.parse_known_args(arguments)
+    args, rest = parser.parse_known_intermixed_args(arguments) if name == "ask" else parser.parse_known_args(arguments)
     if "overrides" in args:
         args.overrides = rest
     elif rest:

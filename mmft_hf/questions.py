@@ -1,8 +1,10 @@
 """A question about a video, as every table holds it."""
 
 import hashlib
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,3 +47,11 @@ def together(unit_of: Mapping[str, str], contents: Mapping[str, str | None]) -> 
             kept, joined = sorted((root(first_with.setdefault(content, unit)), root(unit)))
             merged[joined] = kept
     return {video_id: root(unit) for video_id, unit in unit_of.items()}
+
+
+def asked(question: Question, has_spans: bool, donor: Question | None = None) -> dict[str, Any]:
+    """A processor's keyword arguments but for the video's inputs, with the question's own span or the `donor`'s."""
+    donor = donor or question
+    # In a table with spans, a missing one is unknown. In one without, questions are about whole videos.
+    start = math.nan if donor.start is None and has_spans else donor.start
+    return {"question": question.question, "choices": question.choices, "start": start, "end": donor.end}

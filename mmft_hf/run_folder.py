@@ -17,7 +17,14 @@ UNFINISHED_FILE = "unfinished.json"  # there from a training's start to its end,
 WEIGHTS = ("model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json")
 VOCABULARY = ("tokenizer.json", "vocab.txt", "vocab.json", "merges.txt", "spm.model", "sentencepiece.bpe.model")
 
+ZERO_SHOT = "zero-shot"
+
 _LOCK, _DRAFT, _WHOLE, _OBSOLETE = ".lock", ".saving", ".saved", ".obsolete.json"
+
+
+def is_zero_shot(run: str | Path) -> bool:
+    """Whether a name is that of the shipped model, which has no folder."""
+    return str(run) == ZERO_SHOT and not Path(run, CONFIG_FILE).exists()
 
 
 def has_run(folder: Path) -> bool:

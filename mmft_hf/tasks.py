@@ -80,7 +80,7 @@ class Task:
 
     def question_scores(self, predicted: Sequence[Label], true: Sequence[Label]) -> np.ndarray:
         """1 for each right answer and 0 for any other. The metric is their mean."""
-        return np.array([ours == theirs for ours, theirs in zip(predicted, true, strict=True)], dtype=float)
+        return np.array([_same(ours, theirs) for ours, theirs in zip(predicted, true, strict=True)], dtype=float)
 
     def worst_case(self, scores: np.ndarray, true: Sequence[Label]) -> float:
         """How high a question's score might be, on a video unlike those that were scored."""
@@ -88,7 +88,7 @@ class Task:
 
     def prediction_row(self, question: Question, label: Label, score: float) -> dict[str, Any]:
         """An answer as a file of predictions holds it."""
-        correct = None if question.answer is None else label == self.true_label(question)
+        correct = None if question.answer is None else _same(label, self.true_label(question))
         chosen = {"prediction": question.choices[int(label)], "label": label} if self.has_choices else {}
         return {"prediction": label} | chosen | {"score": score, "answer": question.answer, "correct": correct}
 
@@ -211,6 +211,10 @@ TASKS: dict[str, type[Task]] = {task.name: task for task in (MultipleChoice, Ope
 def task_of(config: Any) -> Task:
     """The task of a model's config, or of its processor."""
     return TASKS[config.task].from_config(config)
+
+
+def _same(ours: Label, theirs: Label) -> bool:
+    return ours.casefold() == theirs.casefold() if isinstance(ours, str) and isinstance(theirs, str) else ours == theirs
 
 
 def _ranked(names: Sequence[str], logits: np.ndarray, top_k: int | None) -> list[Answer]:

@@ -5,7 +5,7 @@ from pathlib import Path
 import huggingface_hub
 import pytest
 import torch
-from tiny import make_backbone, make_encoder, make_tvqa_table, run
+from tiny import make_answerer, make_backbone, make_encoder, make_tvqa_table, run
 
 OFFLINE = huggingface_hub.constants.HF_HUB_OFFLINE
 
@@ -65,7 +65,7 @@ def quick(tiny_backbone):
     features = {"appearance_backbone": tiny_backbone, "image_size": 16, "num_clips": 2, "frames_per_clip": 2}
     sizes = {"hidden_size": 16, "num_train_epochs": 12, "per_device_train_batch_size": 4}
     steady = {"dropout": 0, "scene_noise": 0, "feature_dropout": 0, "bf16": False, "disable_tqdm": True}
-    return features | sizes | steady | {"learning_rate": 1e-2}
+    return features | sizes | steady | {"learning_rate": 1e-2, "select_on": "validation"}
 
 
 @pytest.fixture
@@ -78,3 +78,9 @@ def evaluated(capsys):
         return json.loads(capsys.readouterr().out)
 
     return evaluate
+
+
+@pytest.fixture(scope="session")
+def answerers(tmp_path_factory):
+    """Folders of frozen models with random weights, by kind."""
+    return {kind: make_answerer(tmp_path_factory.mktemp(kind), kind) for kind in ("blip", "t5", "llama", "smolvlm")}

@@ -11,11 +11,12 @@ import pytest
 import torch
 from datasets import Dataset
 from PIL import Image
-from tiny import make_frames_table, run
+from tiny import make_clips, make_frames_table, run
 from transformers import AutoModel, AutoProcessor
 
 import mmft_hf
 from mmft_hf.datasets_scripts.table import Table
+from mmft_hf.families.zero_shot import zero_shot
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -27,7 +28,14 @@ STAND_INS = {
     r', config="action", videos="gifs"|, \.\.\.(?=\]\))': "",
     r"accelerate launch train\.py": "mmft-hf train",
 }
-TESTED_ELSEWHERE = re.compile(r"\b(demo|app|push|from-hcrn)\b|me/my-")  # with a browser, a stand-in Hub and so on
+TESTED_ELSEWHERE = re.compile(
+    r"\b(demo|app|push|from-hcrn|priors)\b|me/my-|gnnm-modern"
+)  # with a browser, a stand-in Hub and so on
+
+
+def created(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def examples(page, language):
@@ -64,7 +72,11 @@ def workspace(tmp_path_factory, tvqa_table, command):
     first, *others = (Image.new("RGB", (16, 16), (25 * second, 0, 0)) for second in range(10))
     for name in ("clip", "a", "b", *"cdefghijkl"):
         first.save(folder / f"{name}.mp4", "GIF", save_all=True, append_images=others, duration=1000, comment=name)
+    shutil.copytree(make_clips(folder / "project") / "clips", folder / "clips")
+    for number in range(21):
+        shutil.copy(folder / f"clips/{number}.gif", created(folder / "classes" / "ab"[number % 2]))
     files = {
+        "questions.txt": ["Is there a cat?"],
         "questions.csv": ["video,question,answer", *(f"{name}.mp4,What is it?,a {name}" for name in "abcdefghijkl")],
         "counts.csv": ["Film,question,answer", "a.mp4,How often?,2"],
         "fragen.csv": ["Film,Frage,Ja,Nein,Richtig", "a.mp4,Rot?,ja,nein,ja"],
@@ -78,8 +90,10 @@ def workspace(tmp_path_factory, tvqa_table, command):
 
 
 @pytest.mark.parametrize("page", [it for it in PAGES if it.name not in REFERENCE["PAGES"]], ids=lambda page: page.name)
-def test_examples_run(page, workspace, command, tiny_models, monkeypatch):
+def test_examples_run(page, workspace, command, tiny_models, answerers, monkeypatch):
+    tiny_frozen = {"vqa_model": str(answerers["blip"]), "reader_model": str(answerers["t5"])}
     monkeypatch.chdir(workspace)
+    monkeypatch.setattr("mmft_hf.inference.zero_shot", lambda _: zero_shot(tiny_frozen))
     for name in ("train", "from_recipe"):
         monkeypatch.setattr(mmft_hf, name, partial(getattr(mmft_hf, name), **tiny_models), raising=False)
     for block in examples(page, "sh"):

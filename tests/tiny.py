@@ -9,7 +9,11 @@ from PIL import Image
 from transformers import (
     AutoConfig,
     AutoModel,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    AutoModelForSeq2SeqLM,
     BertTokenizer,
+    BlipForQuestionAnswering,
     ViTImageProcessorPil,
     YolosConfig,
     YolosForObjectDetection,
@@ -35,9 +39,9 @@ DEBERTA_V3 = {
 }
 
 
-def make_tokenizer():
-    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
-    return BertTokenizer(vocab={word: index for index, word in enumerate(vocabulary)}, model_max_length=512)
+def make_tokenizer(words=WORDS, **options):
+    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words]
+    return BertTokenizer(vocab={word: index for index, word in enumerate(vocabulary)}, model_max_length=512, **options)
 
 
 def encoder_config(model_type="bert", **settings):
@@ -99,6 +103,33 @@ def make_detector(folder):
     model.save_pretrained(folder)
     YolosImageProcessorPil().save_pretrained(folder)
     return folder
+
+
+def make_answerer(folder, kind):
+    """A frozen model of random weights: "blip", "t5", "llama" or "smolvlm"."""
+    torch.manual_seed(0)
+    marks = ["<image>", "<fake_token_around_image>", "<global-img>"]
+    words = [*WORDS, "yes", "no", "two", "green", "blue", "(", ")", "b", "c", "d", "e"]
+    tokenizer = make_tokenizer(words, eos_token="[SEP]", extra_special_tokens=marks)
+    text = SIZES | {"vocab_size": len(tokenizer), "pad_token_id": 0, "bos_token_id": 2, "eos_token_id": 3}
+    vision = SIZES | {"image_size": 16, "patch_size": 4, "initializer_range": 0.3}
+    model_class, settings = {
+        "blip": (BlipForQuestionAnswering._from_config, {
+            "text_config": text | {"sep_token_id": 3, "encoder_hidden_size": 24}, "vision_config": vision,
+            "initializer_range": 0.3,
+        }),
+        "t5": (AutoModelForSeq2SeqLM.from_config, {
+            "vocab_size": len(tokenizer), "d_model": 24, "d_kv": 12, "d_ff": 48, "num_layers": 1, "num_heads": 2,
+            "decoder_start_token_id": 0, "eos_token_id": 3,
+        }),
+        "llama": (AutoModelForCausalLM.from_config, text),
+        "smolvlm": (AutoModelForImageTextToText.from_config, {
+            "text_config": text | {"model_type": "llama"}, "vision_config": vision, "pad_token_id": 0,
+            "image_token_id": tokenizer.convert_tokens_to_ids("<image>"),
+        }),
+    }[kind]  # fmt: skip
+    tokenizer.save_pretrained(folder)
+    return save_with_imagenet_statistics(model_class(AutoConfig.for_model(kind, **settings)), folder)
 
 
 def picture(colour, number):

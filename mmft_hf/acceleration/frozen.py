@@ -8,8 +8,9 @@ from torch.nn.utils import fuse_conv_bn_weights
 from transformers import AttentionInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
-from mmft_hf.acceleration import FOR_INFERENCE, replace_modules
+from mmft_hf.acceleration import replace_modules
 from mmft_hf.acceleration.devices import default_device, default_dtype
+from mmft_hf.acceleration.linear import PrepackedLinear
 from mmft_hf.acceleration.text_encoder import attention
 
 PLAIN_ATTENTION = "mmft_hf_plain"  # for an image model in bfloat16 on a CPU
@@ -42,6 +43,19 @@ class StepsFirstAttention(nn.MultiheadAttention):
         return super().forward(query, key, value, **options)
 
 
+class FrozenLinear(PrepackedLinear):
+    """Lets go of its own weight once it has the packed one, which halves a model's memory."""
+
+    def forward(self, states: torch.Tensor) -> torch.Tensor:
+        with torch.no_grad():
+            return super().forward(states)
+
+    def prepack_weights(self) -> Any:
+        if self.prepacked is None and super().prepack_weights().weight.is_mkldnn:
+            self.weight = nn.Parameter(self.weight.new_full((), torch.nan).expand_as(self.weight), requires_grad=False)
+        return self.prepacked
+
+
 def fold_norm(module: nn.Module, convolution: str, norm: str) -> None:
     """Fold a batch norm into the convolution before it, which saves a pass over the activations."""
     first, second = getattr(module, convolution, None), getattr(module, norm, None)
@@ -53,19 +67,22 @@ def fold_norm(module: nn.Module, convolution: str, norm: str) -> None:
         setattr(module, norm, nn.Identity())
 
 
-def for_inference(model: nn.Module) -> Any:
-    """Freeze a model, on the default device and in its precision. On a CPU it also gets the fastest layout."""
+def for_inference(model: nn.Module, dtype: torch.dtype | None = None, *, lean: bool = False) -> Any:
+    """Freeze a model, on the default device and by default in its precision. `lean` is for one that only ever calls
+    its linear layers, and does not read their weights."""
     device = default_device()
+    dtype = dtype or default_dtype(device)
     model.eval().requires_grad_(False)
     if device.type != "cpu":
-        return model.to(device, default_dtype(device))
+        return model.to(device, dtype)
     for module in list(model.modules()):
         fold_norm(module, "convolution", "normalization")  # as `transformers` names the pair
         if type(module).__name__.startswith("ResNet") and isinstance(getattr(module, "activation", None), nn.ReLU):
             module.activation = nn.ReLU(inplace=True)
-    for module in model.to(default_dtype(device)).modules():
+    for module in model.to(dtype).modules():
         if isinstance(module, nn.Conv2d | nn.Conv3d):
             layout = torch.channels_last if isinstance(module, nn.Conv2d) else torch.channels_last_3d
             module.weight.data = module.weight.data.contiguous(memory_format=layout)
-    replace_modules(model, {**FOR_INFERENCE, nn.MultiheadAttention: StepsFirstAttention})
+    linear = FrozenLinear if lean else PrepackedLinear
+    replace_modules(model, {nn.Linear: linear, nn.MultiheadAttention: StepsFirstAttention})
     return model

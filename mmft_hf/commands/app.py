@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 from mmft_hf.commands.ask import add_pipeline_arguments, open_pipeline
+from mmft_hf.run_folder import ZERO_SHOT
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +25,6 @@ def run(args: argparse.Namespace) -> None:
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # before the import, for the parts that no argument reaches
     from mmft_hf.serving.app import build_app, launch
 
-    app = build_app(open_pipeline(args), Path(args.run).resolve().name)
+    app = build_app(open_pipeline(args), Path(args.run or ZERO_SHOT).resolve().name)
     print(f"Open {launch(app, args.host, args.port)} in a browser. Ctrl+C stops the app.", flush=True)
     app.block_thread()

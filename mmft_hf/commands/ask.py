@@ -2,31 +2,51 @@
 
 import argparse
 import json
+import logging
 from pathlib import Path
+from typing import Any
 
+from mmft_hf.commands.options import add_frozen_model_arguments
+from mmft_hf.evaluation.exports import write_csv
+from mmft_hf.files import read_text
 from mmft_hf.inference import PRECISIONS
+from mmft_hf.outputs import check_output
+from mmft_hf.run_folder import CONFIG_FILE, ZERO_SHOT
+from mmft_hf.serving.folders import answer_folder
 from mmft_hf.serving.pipeline import VideoQuestionAnsweringPipeline
+
+logger = logging.getLogger(__name__)
+
+_MAX_QUESTIONS_BYTES = 2**20
 
 
 def add_pipeline_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", help="a trained model: a folder or a Hub id")
+    parser.add_argument("run", nargs="?", metavar="RUN", help="a folder or a Hub id (default: zero-shot)")
     group = parser.add_argument_group("model")
     group.add_argument("--precision", choices=PRECISIONS, default="auto", help="default: the fastest at hand")
     group.add_argument("--motion-weights", type=Path, metavar="FILE", help="the weights of the backbone resnext101")
+    add_frozen_model_arguments(group)
     group.add_argument(
         "--allow-substitutes", action="store_true", help="answer although the model was trained on imported features"
     )
 
 
 def open_pipeline(args: argparse.Namespace) -> VideoQuestionAnsweringPipeline:
-    options = {name: getattr(args, name) for name in ("precision", "motion_weights", "allow_substitutes")}
-    return VideoQuestionAnsweringPipeline.load(args.run, **options)
+    options = {
+        name: getattr(args, name)
+        for name in ("precision", "motion_weights", "allow_substitutes", "vqa_model", "reader_model")
+    }
+    return VideoQuestionAnsweringPipeline.load(args.run or ZERO_SHOT, **options)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_pipeline_arguments(parser)
-    parser.add_argument("video", type=Path, metavar="VIDEO", help="a video file, or a folder of frames")
-    parser.add_argument("question", metavar="QUESTION")
+    parser.add_argument(
+        "video", metavar="VIDEO", help="a video file or a folder of frames; with --questions, a folder of videos"
+    )
+    parser.add_argument("question", nargs="?", metavar="QUESTION")
+    parser.add_argument("--questions", type=Path, metavar="FILE", help="a question a line, each asked of every video")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="the CSV file for their answers")
     parser.add_argument(
         "--choice", action="extend", nargs="+", metavar="TEXT", help="possible answers; may be repeated"
     )
@@ -40,12 +60,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    pipeline = open_pipeline(args)
     options = {name: getattr(args, name) for name in ("subtitles", "start", "end", "top_k")}
-    answers = pipeline(args.video, args.question, choices=args.choice, **options)
+    if args.questions or args.out:
+        return _ask_folder(args, options)
+    if args.question is None:  # RUN was left out
+        args.run, args.video, args.question = None, args.run, args.video
+        if args.video is None or Path(args.video, CONFIG_FILE).exists() or args.video == ZERO_SHOT:
+            raise ValueError("Give a VIDEO and a QUESTION.")
+    pipeline = open_pipeline(args)
+    answers = pipeline(Path(args.video), args.question, choices=args.choice, **options)
     if args.json:
         print(json.dumps(answers[0] | {"answers": answers}))
     elif not pipeline.predictor.task.has_probabilities:
         print("{answer} ({score:.2f} before rounding)".format_map(answers[0]))
     else:
         print("\n".join(map("{score:6.1%}  {answer}".format_map, answers)))
+
+
+def _ask_folder(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    if not (args.questions and args.out and Path(args.video).is_dir()) or args.question or args.subtitles:
+        raise ValueError("--questions and --out go together, with a folder of videos and no QUESTION or --subtitles.")
+    if not (
+        questions := [it.strip() for it in read_text(args.questions, _MAX_QUESTIONS_BYTES).split("\n") if it.strip()]
+    ):
+        raise ValueError(f"{args.questions} holds no questions. Write one on each line.")
+    check_output(args.out)
+    base = args.out.resolve().parent
+    rows = list(answer_folder(open_pipeline(args), Path(args.video), questions, base, choices=args.choice, **options))
+    write_csv(args.out, rows)
+    logger.info("Wrote %s answers to %s.", f"{sum(not row['error'] for row in rows):,}", args.out)
+    if failed := {row["video"] for row in rows if row["error"]}:
+        logger.warning(
+            "%s videos could not be read, such as %s. The column `error` says why.", len(failed), min(failed)
+        )

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from mmft_hf.commands.options import add_table_arguments, open_table
+from mmft_hf.commands.options import add_frozen_model_arguments, add_table_arguments, open_table
 from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.evaluation.benchmarks import server_files
 from mmft_hf.evaluation.exports import PREDICTION_SUFFIXES, check_submission, write_predictions, write_submission
@@ -29,14 +29,19 @@ def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--ids", type=Path, metavar="FILE", help="score only the questions whose ids it lists")
     parser.add_argument("--precision", choices=PRECISIONS, default="auto", help="default: what the hardware does best")
     parser.add_argument("--motion-weights", type=Path, metavar="FILE", help="the weights of the ResNeXt-101 backbone")
+    add_frozen_model_arguments(parser)
 
 
 def gathering_options(args: argparse.Namespace) -> dict[str, Any]:
-    return {"store": args.store, "skip_missing": args.skip_missing, "motion_weights": args.motion_weights}
+    return {
+        name: getattr(args, name) for name in ("store", "skip_missing", "motion_weights", "vqa_model", "reader_model")
+    }
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("runs", nargs="+", metavar="RUN", help="a folder or a Hub id; several make an ensemble")
+    parser.add_argument(
+        "runs", nargs="+", metavar="RUN", help="a folder, a Hub id or zero-shot; several make an ensemble"
+    )
     add_scoring_arguments(parser)
     parser.add_argument("--compare", nargs="+", default=[], metavar="RUN", help="a run or ensemble to pair against")
     parser.add_argument("--no-controls", action="store_true", help="leave out the controls, and half the work")

@@ -17,6 +17,11 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--skip-missing", action="store_true", help="go on without missing or unreadable videos")
 
 
+def add_frozen_model_arguments(group: argparse._ActionsContainer) -> None:
+    group.add_argument("--vqa-model", metavar="ID", help="for zero-shot: another frozen image answerer")
+    group.add_argument("--reader-model", metavar="ID", help="for zero-shot: another frozen language model")
+
+
 def open_table(args: argparse.Namespace) -> Table:
     return opening.open_prepared(args.dataset, args.config, args.videos)
 

@@ -41,13 +41,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     custom.add_argument("--answer-format", choices=ANSWER_FORMATS, help="how an answer points at its choice")
     custom.add_argument("--split", choices=SPLIT_NAMES, metavar="NAME", help="put all rows in this one split")
+    custom.add_argument("--question", metavar="TEXT", help="what clips in folders by class are asked")
     custom.add_argument("--hub-config", metavar="NAME", help="which config of a Hub data set to read")
 
 
 def run(args: argparse.Namespace) -> None:
-    options = {name: getattr(args, name) for name in ("task", "answer_format", "split", "hub_config")}
+    options = {name: getattr(args, name) for name in ("task", "answer_format", "split", "hub_config", "question")}
     options["columns"] = args.column and dict(args.column)
     options = {name: value for name, value in options.items() if value}
     if options and args.kind != "custom":
-        raise ValueError("--column, --task, --answer-format, --split and --hub-config are only for `prepare custom`.")
+        raise ValueError(
+            "--column, --task, --answer-format, --split, --question and --hub-config are only for `prepare custom`."
+        )
     prepare(args.kind, args.raw, args.out, videos=args.videos, skip_missing=args.skip_missing, **options)

@@ -7,13 +7,14 @@ from typing import Any
 import torch
 from transformers import BatchFeature
 
-from mmft_hf.data.examples import asked
 from mmft_hf.data.inputs import VideoInputs
 from mmft_hf.data.rows import Row, question_of, table_of
 from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.media.reader import extract
 from mmft_hf.modeling.processing import Example, Inputs, VideoQAProcessor
-from mmft_hf.questions import Question
+from mmft_hf.priors.base import FrozenOptions
+from mmft_hf.priors.encoding import encode_rows
+from mmft_hf.questions import Question, asked
 from mmft_hf.tasks import task_of
 
 
@@ -55,10 +56,11 @@ class VideoQACollator:
         for store in filter(None, dict.fromkeys(stores)):
             store.add((it for it, its in zip(questions, stores, strict=True) if its is store), alone=True)
         inputs = [
-            asked(question, store.table) | store[question] | own if store else self._read(question, row, own)
+            asked(question, store.table.has_spans) | store[question] | own if store else self._read(question, row, own)
             for question, row, own, store in zip(questions, rows, given, stores, strict=True)
         ]
-        return questions, self.processor.encode(inputs)
+        folder = next((store.store.folder for store in stores if store), None)
+        return questions, encode_rows(self.processor, inputs, FrozenOptions(store=folder))
 
     def _given(self, row: Row) -> Inputs:
         """The inputs that a row holds. A table's own are left to it: its rules say which of them a model may get."""

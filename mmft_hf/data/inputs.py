@@ -1,7 +1,7 @@
 """What each question's video gives a processor: from the table where it came with the data, else through the store."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -86,11 +86,18 @@ class VideoInputs:
             skip_missing: leave out the questions whose video is missing or unreadable, instead of failing.
             alone: do all the work. Otherwise each process of `accelerate launch` makes this call, and they share it.
         """
-        keys = list(dict.fromkeys(key for it in questions for key in self._keys(it) if key not in self._found))
-        if left := self._take_given(keys):
-            self._take_stored(left, retry_failures=not skip_missing, group=None if alone else process_group())
-        videos = {key.video_id for key in keys}
-        if missing := [f"\n  {video}: {cause}" for video, cause in self.missing.items() if video in videos]:
+        questions = list(questions)
+        self._find(list(dict.fromkeys(key for it in questions for key in self._keys(it))), not skip_missing, alone)
+        self._report_missing(questions, skip_missing)
+        return self
+
+    def _find(self, keys: list[Key], retry_failures: bool, alone: bool = False) -> None:
+        if left := self._take_given([key for key in keys if key not in self._found]):
+            self._take_stored(left, retry_failures, group=None if alone else process_group())
+
+    def _report_missing(self, questions: Sequence[Question], skip_missing: bool) -> None:
+        videos, lacking = {it.video_id for it in questions}, {it.video_id for it in questions if it not in self}
+        if missing := [f"\n  {video}: {cause}" for video, cause in self.missing.items() if video in lacking]:
             report = f"{len(missing):,} of {len(videos):,} videos are missing or unreadable:"
             report += "".join(missing[:_NAMED_IN_ERRORS])
             if len(missing) > _NAMED_IN_ERRORS:
@@ -100,7 +107,6 @@ class VideoInputs:
                     f"{report}\nMend them (--videos names their folder), or pass --skip-missing to go on without them."
                 )
             logger.warning("%s\nTheir questions are left out.", report)
-        return self
 
     def _takes_import(self, kind: InputKind) -> bool:
         """What came with the data is preferred, unless the spec has already pinned a model of its own."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from pathlib import Path
 from typing import Self
 
@@ -9,7 +10,7 @@ from mmft_hf.datasets_scripts.table import CUSTOM, Table
 from mmft_hf.files import read_json, write_json
 from mmft_hf.media.pretrained import ModelSource
 from mmft_hf.media.provenance import digest
-from mmft_hf.run_folder import SEEN_FILE
+from mmft_hf.run_folder import SEEN_FILE, is_zero_shot
 
 
 def video_hashes(table: Table, video_id: str) -> set[str]:
@@ -43,7 +44,7 @@ class SeenVideos:
     def read(cls, *runs: str | Path) -> Self:
         """What any of these folders or Hub models has seen."""
         seen = cls()
-        for run in runs:
+        for run in filterfalse(is_zero_shot, runs):
             file = ModelSource(str(run)).file(SEEN_FILE)
             seen |= cls(**read_json(file)) if file else cls(complete=False)
         return seen

@@ -37,6 +37,7 @@ def read(
     answer_format: str | None = None,
     split: str | None = None,
     hub_config: str | None = None,
+    question: str | None = None,
     undivided: str | None = None,
 ) -> Release:
     """Read a file, a folder of files named by split, a data set on the Hub, or a table in memory.
@@ -47,10 +48,15 @@ def read(
         answer_format: "text", "letter", "index0" or "index1". Needed where more than one fits all answers.
         split: One split to put all rows in.
         hub_config: Which config of a Hub data set to read.
+        question: What the clips in folders by class are asked.
         undivided: The split for rows that name none, which are otherwise divided by video.
     """
     given = columns or {}
-    parts = read_parts(raw, partial(is_header, given=given), hub_config)
+    parts = read_parts(raw, partial(is_header, given=given), hub_config, question)
+    if parts[0].are_classes:
+        task = task or "open_ended"
+    elif question:
+        raise ValueError(f"--question is for clips in folders by class, and {raw} is not such a folder.")
     records = [record for part in parts for record in part.records]
     title, beside = "Questions", Path()
     if isinstance(raw, Path):
@@ -64,7 +70,12 @@ def read(
     logger.info("Columns: %s", matched)
     roles = matched.roles
 
-    answers = [record.optional(roles.get("answer")) for record in records]
+    suggested = [record.optional(roles.get("model_answer")) for record in records]
+    fallback = "prediction" if "model_answer" in roles else None  # where `evaluate --predictions` put the answers
+    answers = [record.optional(roles.get("answer")) or record.optional(fallback) for record in records]
+    by_model = [bool(own) and own == answer for own, answer in zip(suggested, answers, strict=True)]
+    if any(suggested) and not task and not matched.choices:  # a model's "2" does not make a table one of counts
+        task = "open_ended"
     choices = [read_choices(record, matched.choices) if matched.choices else [] for record in records]
     labels: list[int | None] = [None] * len(records)
     if matched.choices:
@@ -97,7 +108,7 @@ def read(
     release.sources["questions"] = [part.file for part in parts if part.file]
     for row, record in enumerate(records):
         start, end = read_span(record, roles.get("start"), roles.get("end"))
-        question = Question(
+        asked = Question(
             id=ids[row],
             video_id=video_ids[row],
             group=record.optional(roles.get("group")),
@@ -109,7 +120,9 @@ def read(
             start=start,
             end=end,
         )
-        release.add(record, question, splits[row])
+        release.add(record, asked, splits[row])
+        if by_model[row]:
+            release.configs["default"].model_labelled.add((splits[row], asked.id))
     release.find_videos(root, lambda video_id: [video_id])
     for video_id, video in release.videos.items():
         video.content = contents[video_id]

@@ -18,7 +18,9 @@ ROLES = {
     "question_type": "question_type type qtype category",
     "start": "start start_time start_s start_sec start_seconds begin",
     "end": "end end_time end_s end_sec end_seconds stop",
+    "model_answer": "model_labelled",
 }
+MODEL_LABELLED = "model-labelled"  # the column in which a model's own answer stays beside any correction
 _NUMBERED = re.compile(r"(|a|c|ans|answer|opt|option|choice|candidate)([0-9]{1,2}|[a-z])")
 
 

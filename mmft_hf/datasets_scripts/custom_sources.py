@@ -1,4 +1,4 @@
-"""Where a user's rows come from: a file, a folder of files named by split, the Hub, or memory."""
+"""Where a user's rows come from: a file, a folder of files named by split or of classes, the Hub, or memory."""
 
 import logging
 import re
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mmft_hf.datasets_scripts.class_folders import read_class_folders
 from mmft_hf.datasets_scripts.records import Record, read_csv_records, read_json_records
 
 logger = logging.getLogger(__name__)
@@ -26,9 +27,12 @@ class Part(NamedTuple):
     split: str | None
     records: list[Record]
     file: Path | None = None
+    are_classes: bool = False
 
 
-def read_parts(raw: Any, is_header: Callable[[list[str]], bool], hub_config: str | None) -> list[Part]:
+def read_parts(
+    raw: Any, is_header: Callable[[list[str]], bool], hub_config: str | None, question: str | None = None
+) -> list[Part]:
     """From a path or a Hub id, or a `DataFrame`, `Dataset` or `DatasetDict`. A lone train part has no split."""
     if not isinstance(raw, Path):
         parts = [Part(name, records) for name, records in _read_in_memory(raw)]
@@ -38,8 +42,14 @@ def read_parts(raw: Any, is_header: Callable[[list[str]], bool], hub_config: str
     elif raw.is_dir():
         files = sorted(path for path in raw.glob("[!.]*") if path.suffix.lower() in SUFFIXES)
         named = [path for path in files if _split_in(path.stem)]
+        tables = named or [path for path in files if path.suffix.lower() != ".txt"]  # a lone one may be a read-me
+        if (question or not tables) and (records := read_class_folders(raw, SPLIT_NAMES, question)):
+            return [Part(None, records, are_classes=True)]
         if not named and len(files) != 1:
-            raise ValueError(f"{raw} has no tables named by split, such as train.csv. Give the table's own path.")
+            raise ValueError(
+                f"{raw} has neither tables named by split, such as train.csv, nor videos in a folder for each of two "
+                "or more classes. Give a table's own path."
+            )
         if aside := [path.name for path in files if named and path not in named]:
             logger.warning("Left aside, since their names do not say one split: %s.", ", ".join(aside))
         parts = [Part(path.stem, _read_file(path, is_header), path) for path in named or files]

@@ -148,6 +148,7 @@ def _config_summary(name: str, config: Config, videos: Mapping[str, VideoSource]
         answers.update(labels)
         asked[split] = {question.video_id: videos[question.video_id].content or question.video_id for question in kept}
         remarks = {"unlabelled": len(kept) - len(labels), "skipped": len(config.splits[split]) - len(kept)}
+        remarks["model-labelled"] = sum((split, question.id) in config.model_labelled for question in kept)
         remark = "".join(f", {count:,} {what}" for what, count in remarks.items() if count)
         yield f"    {split}: {len(kept):,} questions on {len(asked[split]):,} videos{remark}"
     if answers:

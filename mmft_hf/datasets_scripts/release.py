@@ -48,6 +48,7 @@ class Config:
     task: TaskName
     official_rows: Mapping[str, Sequence[int]] = field(default_factory=dict)
     splits: dict[str, dict[str, Question]] = field(default_factory=dict)
+    model_labelled: set[tuple[str, str]] = field(default_factory=set)  # by split and id
 
 
 @dataclass

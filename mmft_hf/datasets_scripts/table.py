@@ -223,6 +223,10 @@ class Table:
         counts = self._splits[self.resolve_split(split)]
         return counts["rows"] / counts["raw_rows"]
 
+    def model_labelled(self, split: str) -> int:
+        """How many of a split's answers are a model's that nobody changed."""
+        return self._splits.get(split, {}).get("model_labelled", 0)
+
     def is_official(self, split: str) -> bool:
         """Whether this is a benchmark's whole split, judged by its number of rows."""
         return self._splits[self.resolve_split(split)]["official"]

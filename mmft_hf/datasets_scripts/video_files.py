@@ -36,6 +36,17 @@ def locate_videos(root: Path | None, names: Mapping[str, Sequence[str]]) -> dict
     return found
 
 
+def videos_in(folder: Path, deep: bool = True) -> list[Path]:
+    """A folder's video files. With `deep`, also those in its subfolders, and subfolders of frames."""
+    found = []
+    for path in sorted(folder.glob("[!.]*")):
+        if path.is_dir() and deep and path.name != "__MACOSX":
+            found += videos_in(path) or ([path] if _is_video(path) else [])
+        elif path.suffix.lower() in VIDEO_SUFFIXES and not path.is_dir():
+            found.append(path)
+    return found
+
+
 def _is_video(path: Path) -> bool:
     if not path.is_dir():
         return path.is_file()

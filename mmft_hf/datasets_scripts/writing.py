@@ -77,6 +77,8 @@ def _write_config(name: str, config: Config, videos: Mapping[str, VideoSource], 
             pq.write_table(pa.table(columns, table.QUESTION_SCHEMA), path, compression="zstd")
             official = len(kept) == len(questions) and len(kept) in config.official_rows.get(split, ())
             splits[split] = {"rows": len(kept), "raw_rows": len(questions), "official": official}
+            if count := sum((split, question.id) in config.model_labelled for question in kept):
+                splits[split]["model_labelled"] = count
     return {"task": config.task, "splits": splits}
 
 
@@ -124,12 +126,17 @@ def _card(about: About, configs: dict[str, Any], videos_hash: str, earlier_card:
         "configs": [*entries, entry("videos", videos_hash, {"train": table.VIDEOS_FILE})],
     }
     rows = [
-        f"| {name} | {config['task']} | {split} | {counts['rows']:,} | {counts['raw_rows']:,} |"
+        f"| {name} | {config['task']} | {split} | {_size(counts)} | {counts['raw_rows']:,} |"
         for name, config in configs.items()
         for split, counts in config["splits"].items()
     ]
     header = yaml.safe_dump(metadata, sort_keys=False)
     return CARD.format(metadata=header, about=about, rows="\n".join(rows), ending=_ENDING + notes)
+
+
+def _size(counts: dict[str, Any]) -> str:
+    by_model = counts.get("model_labelled")
+    return f"{counts['rows']:,}, of which {by_model:,} are model-labelled" if by_model else f"{counts['rows']:,}"
 
 
 def _added_to(card: Path | None) -> tuple[dict[str, Any], str]:

@@ -9,6 +9,7 @@ num_clips: 4
 frames_per_clip: 2
 image_size: 56
 
+select_on: validation
 num_train_epochs: 14
 per_device_train_batch_size: 24
 questions_per_video: 3

@@ -12,6 +12,7 @@ detector: facebook/detr-resnet-50
 detector_size: 160
 concept_interval: 2.0
 
+select_on: validation
 num_train_epochs: 6
 per_device_train_batch_size: 16
 learning_rate: 2.0e-4

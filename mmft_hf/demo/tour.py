@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mmft_hf.demo.samples import COLOURS, write_samples
 from mmft_hf.files import replacing_folder, write_text
-from mmft_hf.run_folder import has_run
+from mmft_hf.run_folder import ZERO_SHOT, has_run
 
 RunCommand = Callable[[list[str]], None]
 
@@ -20,11 +20,11 @@ _MARK = ".mmft-hf-demo"
 def run_demo(
     folder: Path, run_command: RunCommand, sizes: Mapping[str, int] = SIZES, settings: Mapping[str, Sequence[str]] = {}
 ) -> None:
-    """Draw, prepare, train, evaluate and ask. What an earlier demo left in `folder` is used and not made again.
+    """Draw, ask, prepare, train, evaluate and ask. What an earlier demo left in `folder` is not made again.
 
     Args:
         sizes: the number of videos in each split.
-        settings: further arguments of `train`, for "gnnm" and for "mmft".
+        settings: further arguments of `train`, for "gnnm" and for "mmft"; and of `ask`, for "zero-shot".
     """
     if folder.exists() and not (folder / _MARK).exists() and (folder.is_file() or any(folder.iterdir())):
         raise ValueError(f"{folder} holds files that are not the demo's. Choose a new or empty folder with --out.")
@@ -36,6 +36,10 @@ def run_demo(
             write_samples(draft, sizes)
 
     unseen, step = samples / "test-0.mp4", partial(_step, run_command)
+    _say("With no training at all, frozen models answer from the picture or from the dialogue.", heading=True)
+    for question in ("What colour is it?", "Where do they say that they are going?"):
+        step("Ask about a video file.", "ask", unseen, question, "--top-k", 3, *settings.get(ZERO_SHOT, ()))
+
     _say("GNNM-VQA watches the frames, and answers in its own words.", heading=True)
     gnnm = _train(step, folder, "gnnm", samples / "open.csv", settings.get("gnnm", ()))
     step("Ask about a video file.", "ask", gnnm, unseen, "What does it turn into?", "--top-k", 3)

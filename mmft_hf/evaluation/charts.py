@@ -55,7 +55,9 @@ def training_charts(training: Mapping[str, Any], metric: str, streams: Mapping[s
 
     scores = {"model": line(f"eval_{metric}")}
     if len(streams) > 1:
-        scores |= {label: line(f"eval_{metric}_{key}") for key, label in streams.items()}
+        scores |= {
+            label: line(f"eval_{metric}_{key}") for key, label in streams.items() if line(f"eval_{metric}_{key}")
+        }
     steps = {"second stage": training.get("first_stage_steps"), "kept": training.get("best_step")}
     marks = {name: step for name, step in steps.items() if step}
 

@@ -1,4 +1,4 @@
-"""What a score is worth: the best of some simple guessers that see no video, and a swap of the videos."""
+"""What a score is worth: simple guessers that see no video, a linear probe, and a swap of the videos."""
 
 import math
 import re
@@ -6,6 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import lru_cache, partial
 
+from mmft_hf.data.inputs import VideoInputs
+from mmft_hf.modeling.priors import text_key
+from mmft_hf.priors.probe import Probe, Regression, mean_features, recurring
 from mmft_hf.questions import Question, in_hash_order
 from mmft_hf.tasks import Count, Label, MultipleChoice, OpenEnded, Task
 
@@ -14,6 +17,7 @@ Guesser = Callable[[Question], Label]
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT_VIDEOS = 0.2, 2000
 _MOST_TRIAL_QUESTIONS = 50_000  # enough to tell the guessers apart
+_MOST_PROBE_VIDEOS = 4096
 _WORD = re.compile(r"\w+")
 
 
@@ -37,6 +41,47 @@ def guess_without_video(
     guesses = list(map(guessers[best](train), questions))
     _words.cache_clear()
     return best, guesses
+
+
+def probe_answers(
+    task: Task, train: Sequence[Question], questions: Sequence[Question], inputs: VideoInputs, guesses: list[Label]
+) -> list[Label] | None:
+    """A linear probe's answers, if the model has frame features and most questions recur. The rest keep `guesses`."""
+    if task.name not in Probe.tasks or not any(kind.name == "appearance" for kind in inputs.kinds):
+        return None
+    asked = defaultdict(list)
+    for row, question in enumerate(questions):
+        asked[text_key(question.question)].append(row)
+    known = {key: [train[place] for place in places] for key, places in recurring(train).items() if key in asked}
+    if 2 * sum(len(asked[key]) for key in known) < len(questions):
+        return None
+    features = VideoInputs(
+        inputs.table, inputs.spec, ["appearance"], use_time_spans=inputs.use_time_spans, store=inputs.store.folder
+    )
+    known = {key: own[:: math.ceil(len(own) / _MOST_PROBE_VIDEOS)] for key, own in known.items()}
+    features.add((question for own in known.values() for question in own), skip_missing=True)
+    answers = list(guesses)
+    for key, listed in known.items():
+        if not (own := [question for question in listed if question in features]):
+            return None
+        probe = Regression.fit(
+            mean_features([features[it]["appearance"] for it in own]), [str(it.answer) for it in own]
+        )
+        for row in asked[key]:
+            scores = dict(
+                zip(
+                    probe.answers,
+                    probe.scores(mean_features([inputs[questions[row]]["appearance"]]))[0].tolist(),
+                    strict=True,
+                )
+            )
+            choices = questions[row].choices
+            answers[row] = (
+                _best_choice(scores.get(it, -math.inf) for it in choices)
+                if choices
+                else max(scores, key=scores.__getitem__)
+            )
+    return answers
 
 
 def swap_videos(questions: Sequence[Question]) -> list[Question] | None:

@@ -1,5 +1,6 @@
 """One run or several, answering a table's questions as one."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -20,13 +21,15 @@ class Answers:
 
     Attributes:
         scores: each answer's probability, or the count before it was rounded.
-        streams: the answers of each of the model's streams, if it has several.
+        streams, priors: the answers of each of the model's streams, if it has several, and of its network and each
+            prior. None is no opinion.
         empty_inputs: by id, for the questions that have any, the inputs that a model reads and that held nothing.
     """
 
     answers: list[Label] = field(default_factory=list)
     scores: list[float] = field(default_factory=list)
-    streams: dict[str, list[Label]] = field(default_factory=dict)
+    streams: dict[str, list[Label | None]] = field(default_factory=dict)
+    priors: dict[str, list[Label | None]] = field(default_factory=dict)
     empty_inputs: dict[str, set[str]] = field(default_factory=dict)
 
 
@@ -45,6 +48,7 @@ class Ensemble:
         streams = [predictor.config.stream_names for predictor, _ in members]
         shared = [name for name in streams[0] if all(name in names for names in streams)]
         self._streams = shared if max(map(len, streams)) > 1 else []
+        self._priors = [name for name in self.config.prior_names if all(name in it.config.prior_names for it in others)]
 
     @property
     def reads_video(self) -> bool:
@@ -54,30 +58,54 @@ class Ensemble:
         self, questions: Sequence[Question], donors: Sequence[Question] | None = None, doing: str = "Answering"
     ) -> Answers:
         """Answer from each question's own video, or from that of its donor. All running processes must call."""
-        result = Answers(streams={name: [] for name in self._streams})
+        result = Answers(streams={name: [] for name in self._streams}, priors={name: [] for name in self._priors})
         places = {answer: place for place, answer in enumerate(self.task.answers)}
         for first in range(0, len(questions), _QUESTIONS_AT_ONCE):
             part = slice(first, first + _QUESTIONS_AT_ONCE)
             label = f"{doing} from question {first + 1:,}" if first else doing
-            width = len(places) or max(len(question.choices) for question in questions[part]) or 1
-            total = np.zeros((1 + len(self._streams), len(questions[part]), width))  # zeros after the last choice
-            for predictor, predictions in self._predict(questions[part], donors and donors[part], label, result):
-                columns = np.array([places[answer] for answer in predictor.task.answers])
-                for row, it in enumerate(predictions):
-                    logits = np.array([it.logits, *map(it.stream_logits.get, self._streams)], dtype=float)
-                    total[:, row, columns if places else slice(logits.shape[1])] += self.task.scores(logits)
-            joint, *streams = total / len(self.members)
-            result.answers += map(self.task.decode, joint)
-            result.scores += joint.max(axis=1).tolist()
-            for answers, scores in zip(result.streams.values(), streams, strict=True):
-                answers += map(self.task.decode, scores)
+            members = list(self._predict(questions[part], donors and donors[part], label, result))
+            columns = [np.array([places[answer] for answer in predictor.task.answers]) for predictor, _ in members]
+            for predictions in zip(*(predictions for _, predictions in members), strict=True):
+                self._decide(predictions, columns, places, result)
         return result
+
+    def _decide(
+        self, predictions: Sequence[Prediction], columns: list[np.ndarray], places: dict[str, int], result: Answers
+    ) -> None:
+        """Add one question's answers. `columns` say where each member's open-ended answers lie among all `places`."""
+
+        def mean(rows: Sequence[np.ndarray]) -> np.ndarray:
+            total = np.zeros(len(places) or max(map(len, rows)))
+            for scores, own in zip(rows, columns, strict=True):
+                total[own[: len(scores)] if places else slice(len(scores))] += scores
+            return total / len(rows)
+
+        task, further = self.task, Counter[str]()
+        joint = [it.probabilities() if task.has_probabilities else it.logits for it in predictions]
+        known = mean([scores[: len(it.logits)] for scores, it in zip(joint, predictions, strict=True)])
+        for scores, it in zip(joint, predictions, strict=True):
+            for text, score in zip(it.others, scores[len(it.logits) :] / len(joint), strict=True):
+                if text in places:
+                    known[places[text]] += score
+                else:
+                    further[text] += score
+        candidates = [(task.decode(known), known.max())] if len(known) else []
+        answer, score = max([*candidates, *further.items()], key=lambda pair: pair[1], default=("", 0))
+        result.answers.append(answer)
+        result.scores.append(float(score))
+        for kind, parts in {"stream_logits": result.streams, "prior_logits": result.priors}.items():
+            for name, answers in parts.items():
+                rows = [getattr(it, kind).get(name, np.empty(0)).astype(float) for it in predictions]
+                has_opinion = all(map(len, rows)) and any(row.any() for row in rows)
+                answers.append(task.decode(mean(list(map(task.scores, rows)))) if has_opinion else None)
 
     def _predict(
         self, questions: Sequence[Question], donors: Sequence[Question] | None, label: str, result: Answers
     ) -> Iterator[tuple[Predictor, list[Prediction]]]:
         for predictor, inputs in self.members:
-            examples = encode_questions(predictor.processor, questions, inputs, donors)
+            examples = encode_questions(
+                predictor.processor, questions, inputs, donors, dtype=predictor.dtype, propose=True
+            )
             for question, example in zip(questions, examples, strict=True):
                 if example.empty_inputs:
                     result.empty_inputs.setdefault(question.id, set()).update(example.empty_inputs)

@@ -16,6 +16,8 @@ from mmft_hf.media.frames import VideoLike
 from mmft_hf.media.reader import sample_frames
 from mmft_hf.modeling.base import VideoQAConfig
 from mmft_hf.modeling.processing import VideoQAProcessor
+from mmft_hf.priors.reader import Reader, lines_read
+from mmft_hf.priors.vqa import VQA
 from mmft_hf.tasks import Label, probabilities, task_of
 
 _MOST_CHOICES, _MOST_OPEN_ANSWERS = 10, 5
@@ -68,24 +70,33 @@ def render_evidence(
         caption: a line above the question.
         with_style: false on a page that includes `evidence.css.jinja` itself.
     """
-    task = task_of(config)
-    evidence = family_of(config).evidence(
-        config, processor, dict(inputs), prediction.evidence, int(prediction.logits.argmax())
-    )
-    answer, options = task.decode(prediction.logits), []
+    task, choices, evidence = task_of(config), list(choices or ()), Evidence()
+    if len(prediction.logits):
+        chosen = int(prediction.logits.argmax())
+        evidence = family_of(config).evidence(config, processor, dict(inputs), prediction.evidence, chosen)
+    row = {**inputs, "question": question, "choices": choices}
+    if Reader.name in processor.priors_for(row) and (lines := lines_read(processor, row)):
+        evidence.passages["what the reader read"] = lines
+    streams = prediction.stream_logits if len(prediction.stream_logits) > 1 else {}
+    parts = {name: logits for name, logits in (streams | prediction.prior_logits).items() if logits.any()}
+    options, count = [], None
     if task.has_probabilities:
-        options = _options(task.names(choices or []), task.has_choices, prediction, evidence, truth)
-    shots, why_no_frames = _shots(processor, inputs, evidence, video)
+        names = [*task.names(choices)[: len(prediction.logits)], *prediction.others]
+        options = _options(names, task.has_choices and bool(choices), prediction, parts, evidence, truth)
+    else:
+        count = task.decode(prediction.logits)
+    looked = not processor.reads_on_demand or VQA.name in processor.priors_for(row)
+    shots, why_no_frames = _shots(processor, inputs, evidence, video if looked else None)
     return render(
         "evidence.html",
         question=question,
         caption=caption,
         options=options,
-        count=None if task.has_probabilities else answer,
-        unrounded=float(prediction.logits[0]),
+        count=count,
+        unrounded=prediction.logits[:1].sum(),
         truth=truth,
-        right=answer == truth,
-        streams={key: config.stream_names[key] for key in prediction.stream_logits},
+        right=count == truth or any(option.chosen and option.true for option in options),
+        streams={name: (config.stream_names | config.prior_names)[name] for name in parts},
         attention_names=evidence.attention_names,
         shots=shots,
         why_no_frames=why_no_frames,
@@ -95,13 +106,18 @@ def render_evidence(
 
 
 def _options(
-    names: Sequence[str], are_choices: bool, prediction: Prediction, evidence: Evidence, truth: Label | None
+    names: Sequence[str],
+    are_choices: bool,
+    prediction: Prediction,
+    parts: dict[str, np.ndarray],
+    evidence: Evidence,
+    truth: Label | None,
 ) -> list[_Option]:
     """The choices in their order, or the likeliest answers; and the true one in any case."""
-    joint, attention = probabilities(prediction.logits), evidence.attention
-    streams = [probabilities(logits) for logits in prediction.stream_logits.values()]
+    joint, attention = prediction.probabilities(), evidence.attention
+    streams = [np.pad(probabilities(logits), (0, len(prediction.others))) for logits in parts.values()]
     true = [index for index, name in enumerate(names) if truth == (index if are_choices else name)]
-    ranked = np.argsort(-prediction.logits, kind="stable").tolist()
+    ranked = np.argsort(-joint, kind="stable").tolist()
     shown = list(dict.fromkeys(ranked[: _MOST_CHOICES if are_choices else _MOST_OPEN_ANSWERS] + true))
     return [
         _Option(
@@ -123,7 +139,8 @@ def _shots(
     """A frame for each weighted clip, or else a few across the span; and why not, if the video is unreadable."""
     spec = processor.feature_spec
     shots: list[_Shot] = []
-    count, places = _PLAIN_FRAMES, list(range(_PLAIN_FRAMES))
+    count = spec.vqa_frames if VQA.name in processor.priors else _PLAIN_FRAMES
+    places = list(range(count))
     if (clips := evidence.clip_weights) is not None:
         frames = evidence.frame_weights
         within = [[]] * len(clips) if frames is None else frames.tolist()

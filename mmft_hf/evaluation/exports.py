@@ -8,12 +8,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from mmft_hf.datasets_scripts.custom_columns import MODEL_LABELLED
 from mmft_hf.datasets_scripts.records import read_json_records
 from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.evaluation.benchmarks import server_files
 from mmft_hf.evaluation.findings import Findings
 from mmft_hf.files import as_json, write_json
 from mmft_hf.outputs import check_output, write_output
+from mmft_hf.questions import Question
 
 logger = logging.getLogger(__name__)
 
@@ -27,15 +29,32 @@ def write_predictions(report: Findings, path: Path) -> None:
     if path.suffix.lower() == ".json":
         write_output(path, as_json({row.pop("id"): row for row in rows}))
     elif path.suffix.lower() == ".csv":
-        sheet = io.StringIO()
-        csv.writer(sheet).writerows([rows[0], *(map(_as_cell, row.values()) for row in rows)])
-        write_output(path, "\ufeff" + sheet.getvalue())  # without the mark, Excel does not read UTF-8
+        write_csv(path, rows if report.score else _for_correcting(rows, report.questions))
     else:
         write_output(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
 
 
+def _for_correcting(rows: list[dict[str, Any]], questions: Sequence[Question]) -> list[dict[str, Any]]:
+    """With all that `prepare custom` needs to take them back."""
+    names = [
+        name for name in ("choices", "start", "end") if any(getattr(it, name) not in (None, []) for it in questions)
+    ]
+    return [
+        row | {name: getattr(question, name) for name in names} | {MODEL_LABELLED: row["prediction"]}
+        for row, question in zip(rows, questions, strict=True)
+    ]
+
+
+def write_csv(path: Path, rows: Sequence[dict[str, Any]]) -> None:
+    sheet = io.StringIO()
+    csv.writer(sheet).writerows([rows[0], *(map(_as_cell, row.values()) for row in rows)])
+    write_output(path, "\ufeff" + sheet.getvalue())  # without the mark, Excel does not read UTF-8
+
+
 def _as_cell(value: Any) -> Any:
     """Text that a spreadsheet would run as a formula gets an apostrophe."""
+    if isinstance(value, list):
+        return json.dumps(value, ensure_ascii=False)
     return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
 

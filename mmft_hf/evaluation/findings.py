@@ -9,9 +9,13 @@ from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.evaluation.ensemble import Answers, Ensemble
 from mmft_hf.evaluation.intervals import Score
 from mmft_hf.evaluation.scoring import Baseline
+from mmft_hf.families import family_of
 from mmft_hf.modeling.base import VideoQAConfig
+from mmft_hf.modeling.streams import OVERLAP_KEY
 from mmft_hf.questions import Question, labelled
 from mmft_hf.tasks import Task
+
+CROSS_VALIDATION = "cross-validation"  # in place of a split
 
 
 @dataclass(repr=False)
@@ -25,7 +29,8 @@ class Findings:
         chose_checkpoint: training picked its checkpoint on these questions, which flatters the score.
         seen_in_training: how many of the videos the runs learnt from or chose their checkpoints on. None if unknown.
         learnt_in_training, unseen: how many of those they learnt from, and the score on the videos that are left.
-        breakdowns: scores by "type", "group" and "stream", where there is more than one of them.
+        breakdowns: scores by "type", "group", "stream" and "prior", where there is more than one of them.
+        cross_validation: where few videos are scored, training's record of that on the same table.
         paper: on a whole official split, the paper's `value`, the `row` that it is from, and any `by_type`.
     """
 
@@ -45,6 +50,7 @@ class Findings:
     controls: dict[str, Baseline] = field(default_factory=dict)
     comparison: Baseline | None = None
     breakdowns: dict[str, dict[str, Score]] = field(default_factory=dict)
+    cross_validation: dict[str, Any] | None = None
     paper: dict[str, Any] | None = None
 
     @property
@@ -77,6 +83,12 @@ class Findings:
         """What `--json` prints."""
         metric, counted = self.metric, self.counted
         videos = {question.video_id for question in counted}
+        parts = {
+            f"by_{kind}": {name: it.to_dict(metric) for name, it in self.breakdowns.get(kind, {}).items()}
+            for kind in ("type", "group", "stream", "prior")
+        }
+        if "overlap" in parts["by_prior"] and self.config.stream_names:
+            parts["by_stream"][OVERLAP_KEY] = parts["by_prior"]["overlap"]
         return {
             "runs": self.runs,
             "dataset": self.table.identity,
@@ -99,8 +111,8 @@ class Findings:
             "control_details": {name: control.to_dict(metric) for name, control in self.controls.items()},
             "comparison": self.comparison and self.comparison.to_dict(metric),
             "paper": self.paper,
-            **{
-                f"by_{kind}": {name: it.to_dict(metric) for name, it in self.breakdowns.get(kind, {}).items()}
-                for kind in ("type", "group", "stream")
-            },
+            "cross_validation": self.cross_validation,
+            "model_labelled": self.table.model_labelled(self.split),
+            "candidates": len(self.task.answers) if not family_of(self.config).tasks else None,
+            **parts,
         }

@@ -12,6 +12,7 @@ from mmft_hf.evaluation.evidence import render_evidence
 from mmft_hf.evaluation.findings import Findings
 from mmft_hf.evaluation.markup import render
 from mmft_hf.families import family_of
+from mmft_hf.modeling.priors import PRIOR_TITLES
 from mmft_hf.questions import Question
 
 
@@ -47,6 +48,8 @@ def render_page(
     streams = {key: f"{key.upper()}: {name}" for key, name in report.config.stream_names.items()}
     if "stream" in breakdowns:
         breakdowns["stream"] = [(streams[key], score) for key, score in breakdowns["stream"]]
+    if "prior" in breakdowns:
+        breakdowns["prior"] = [(report.config.prior_names[name], score) for name, score in breakdowns["prior"]]
     scores = [score for rows in breakdowns.values() for _, score in rows[: wording.MOST_ROWS]]
     ends = [max(score.interval or [score.value]) for score in scores]
     return render(
@@ -55,7 +58,9 @@ def render_page(
         model=family_of(report.config).name,
         report=report,
         wording=wording,
-        charts=training_charts(training, report.metric, streams),
+        charts=training_charts(
+            training, report.metric, streams | {name: PRIOR_TITLES[name] for name in report.config.priors}
+        ),
         confusion=confusion_matrix(report.predictions()),
         breakdowns=breakdowns,
         axis=metric_axis([0, *ends, report.score.value if report.score else 0], report.metric),
@@ -66,7 +71,8 @@ def render_page(
 def _evidence(report: Findings, questions: Sequence[Question]) -> list[Markup]:
     [(predictor, inputs)] = report.ensemble.members
     config, processor = predictor.config, predictor.processor
-    predictions = predictor.predict(encode_questions(processor, questions, inputs), evidence=True)
+    examples = encode_questions(processor, questions, inputs, dtype=predictor.dtype, propose=True, alone=True)
+    predictions = predictor.predict(examples, evidence=True)
     fragments = (
         render_evidence(
             config,

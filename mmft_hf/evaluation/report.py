@@ -6,22 +6,26 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
+from mmft_hf.acceleration.devices import default_device
 from mmft_hf.data.examples import gather_for
 from mmft_hf.data.inputs import VideoInputs
 from mmft_hf.data.seen import SeenVideos
 from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.evaluation.benchmarks import OTHERS, paper_figure, question_families
-from mmft_hf.evaluation.controls import guess_without_video, swap_videos
-from mmft_hf.evaluation.ensemble import Ensemble
-from mmft_hf.evaluation.findings import Findings
+from mmft_hf.evaluation.controls import guess_without_video, probe_answers, swap_videos
+from mmft_hf.evaluation.ensemble import Answers, Ensemble
+from mmft_hf.evaluation.findings import CROSS_VALIDATION, Findings
 from mmft_hf.evaluation.page import render_page
-from mmft_hf.evaluation.records import chose_checkpoint_on, read_metrics
+from mmft_hf.evaluation.records import chose_checkpoint_on, cross_validation_on, read_metrics
 from mmft_hf.evaluation.scoring import Baseline, Scorer
 from mmft_hf.evaluation.subsets import default_split, with_ids
-from mmft_hf.evaluation.wording import CONTROL_NAMES, as_text
-from mmft_hf.inference import Precision, Predictor
+from mmft_hf.evaluation.wording import as_text
+from mmft_hf.families import family_of
+from mmft_hf.inference import Precision, Predictor, load_run
 from mmft_hf.questions import Question, labelled
-from mmft_hf.tasks import Label
+from mmft_hf.run_folder import is_zero_shot
+
+_FEW_VIDEOS = 30
 
 Runs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -62,6 +66,7 @@ def evaluate_runs(
     store: str | os.PathLike[str] | None = None,
     skip_missing: bool = False,
     motion_weights: str | os.PathLike[str] | None = None,
+    **frozen_models: str | None,
 ) -> Report:
     """`mmft_hf.evaluate`, on an open table. Under `accelerate launch` all processes call, and share the work."""
     names, others = _names(runs), _names(compare)
@@ -69,7 +74,7 @@ def evaluate_runs(
     asked = with_ids(table.questions(split), ids, split)
     if not names or not asked:
         raise ValueError("The list of ids is empty." if names else "Name at least one run.")
-    predictors = _load(names + others, table, precision)
+    predictors = _load(names + others, table, precision, frozen_models)
     options: dict[str, Any] = {"store": store, "skip_missing": skip_missing, "motion_weights": motion_weights}
     members = [(it, gather_for(it.processor, table, asked, **options)) for it in predictors]
     questions = [question for question in asked if all(question in inputs for _, inputs in members)]
@@ -88,6 +93,8 @@ def evaluate_runs(
 
     report.coverage = len(questions) / len(asked) * (1 if report.subset else table.coverage(split))
     report.chose_checkpoint = any(chose_checkpoint_on(run, table, split) for run in names)
+    if len(names) == 1 and len({question.video_id for question in report.counted}) < _FEW_VIDEOS:
+        report.cross_validation = cross_validation_on(names[0], table)
     if table.is_official(split) and report.coverage == 1 and not report.subset:
         report.paper = paper_figure(table, split, predictors[: len(names)])
     return report
@@ -111,12 +118,27 @@ def evaluate_predictor(
     return report
 
 
+def cross_validated(
+    predictor: Predictor, inputs: VideoInputs, questions: Sequence[Question], answers: Answers
+) -> Report:
+    """The report on answers that came from models of other folds. The linear probe's are among its priors."""
+    report = Report(inputs.table, CROSS_VALIDATION, Ensemble([(predictor, inputs)]), questions, answers)
+    _score(report, SeenVideos(), None)
+    return report
+
+
 def _names(runs: Runs) -> list[str]:
     return [os.fspath(run) for run in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
 
 
-def _load(runs: Sequence[str], table: Table, precision: Precision) -> list[Predictor]:
-    predictors = [Predictor.load(run, precision) for run in runs]
+def _load(
+    runs: Sequence[str], table: Table, precision: Precision, frozen_models: dict[str, str | None]
+) -> list[Predictor]:
+    predictors, has_zero_shot = [], any(map(is_zero_shot, runs))
+    for run in runs:
+        model, processor = load_run(run, **frozen_models if is_zero_shot(run) or not has_zero_shot else {})
+        model, processor = family_of(model.config).for_table(model, processor, table)
+        predictors.append(Predictor.owning(model.to(default_device()), processor, precision))
     for run, task in zip(runs, (predictor.task for predictor in predictors), strict=True):
         if task.name != table.task:
             raise ValueError(f"{run} was trained for the {task.name} task, and that of {table.source} is {table.task}.")
@@ -136,10 +158,10 @@ def _score(
     report.learnt_in_training = len(learnt)
     report.seen_in_training = len(seen_videos) if seen_videos or seen.complete else None
     if not (scored := labelled(report.questions)):
-        report.controls = dict.fromkeys(CONTROL_NAMES, Baseline("the split has no answers"))
+        report.controls = dict.fromkeys(["no_video", "swapped"], Baseline("the split has no answers"))
         return
 
-    def of_scored(answers: Sequence[Label]) -> list[Label]:
+    def of_scored(answers: Sequence[Any]) -> list[Any]:
         return [answer for answer, row in zip(answers, report.questions, strict=True) if row.answer is not None]
 
     scorer = Scorer(report.task, list(map(report.task.true_label, scored)), [row.video_id for row in scored])
@@ -150,18 +172,23 @@ def _score(
     report.breakdowns = {
         "type": scorer.by(question_families(report.table, scored), answers),
         "group": scorer.by([question.group or OTHERS for question in scored], answers),
-        "stream": {name: scorer.score(of_scored(given)) for name, given in report.predicted.streams.items()},
+        "stream": scorer.where_given({name: of_scored(given) for name, given in report.predicted.streams.items()}),
+        "prior": scorer.where_given({name: of_scored(given) for name, given in report.predicted.priors.items()}),
     }
     if compared:
         report.comparison = scorer.compare(answers, compared[0], compared[1].answer(scored, doing="Comparing").answers)
     if train is None:
-        report.controls = dict.fromkeys(CONTROL_NAMES, Baseline("it was not asked for"))
+        report.controls = dict.fromkeys(["no_video", "swapped"], Baseline("it was not asked for"))
         return
 
+    probe = {}
     if isinstance(train, str):
         no_video = Baseline(train)
     else:
-        no_video = scorer.compare(answers, *guess_without_video(report.task, train, scored))
+        guesser, guesses = guess_without_video(report.task, train, scored)
+        no_video = scorer.compare(answers, guesser, guesses)
+        if probed := probe_answers(report.task, train, scored, report.ensemble.members[0][1], guesses):
+            probe["probe"] = scorer.compare(answers, "a logistic regression on the mean frame features", probed)
     if not report.ensemble.reads_video:
         swapped = scorer.compare(answers, "this model, which reads no video", answers)
     elif donors := swap_videos(scored):
@@ -169,4 +196,4 @@ def _score(
         swapped = scorer.compare(answers, "this model on another question's video", given)
     else:
         swapped = Baseline("all the questions are on one video")
-    report.controls = {"no_video": no_video, "swapped": swapped}
+    report.controls = {"no_video": no_video, "swapped": swapped} | probe

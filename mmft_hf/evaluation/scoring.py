@@ -1,7 +1,7 @@
 """From answers to scores: overall, by part, and paired with other answers."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,6 +55,11 @@ class Scorer:
             answers, truth, videos = [answers[row] for row in rows], [truth[row] for row in rows], videos[list(rows)]
         scores = self.task.question_scores(answers, truth)
         return mean_by_video(scores, videos, (0, self.task.worst_case(scores, truth)))
+
+    def where_given(self, parts: Mapping[str, Sequence[Any]]) -> dict[str, Score]:
+        """Each part's score on the questions to which its answer is not None."""
+        given = {name: [row for row, it in enumerate(answers) if it is not None] for name, answers in parts.items()}
+        return {name: self.score(parts[name], rows) for name, rows in given.items() if rows}
 
     def by(self, parts: Sequence[str], answers: Sequence[Label]) -> dict[str, Score]:
         """A score for each part, if there are several: the largest first, and "others" last."""

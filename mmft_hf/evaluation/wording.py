@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from mmft_hf.evaluation.findings import Findings
+from mmft_hf.evaluation.findings import CROSS_VALIDATION, Findings
 from mmft_hf.evaluation.intervals import Score
 from mmft_hf.evaluation.scoring import Baseline
 
-CONTROL_NAMES = {"no_video": "No video", "swapped": "Swapped videos"}
+CONTROL_NAMES = {"no_video": "No video", "swapped": "Swapped videos", "probe": "Linear probe"}
 METRIC_NAMES = {"accuracy": "Accuracy", "mse": "Mean squared error"}
 MOST_ROWS = 20
 
@@ -50,6 +50,11 @@ def scope(report: Findings) -> str:
     return ", ".join([f"{data}, {split}: {size}", f"coverage {coverage(report.coverage)}", *lacking_inputs(facts)])
 
 
+def headline(report: Findings) -> str:
+    assert report.score
+    return f"{scope(report)}: {figure(report.score.value, report.metric)} ({interval(report.score, report.metric)})"
+
+
 def lacking_inputs(facts: Mapping[str, Any]) -> list[str]:
     return [f"{count:,} without {name}" for name, count in facts.get("without_input", {}).items()]
 
@@ -61,6 +66,16 @@ def caveats(facts: Mapping[str, Any]) -> Iterator[str]:
         yield f"{count:,} of {facts['num_questions']:,} questions had no {name}, which the model reads."
     if stored := facts.get("only_stored"):
         yield f"The files of {_counted(stored, 'video')} are gone, and what the store held of them was used."
+    if folds := facts.get("cross_validation"):
+        metric, videos = folds["metric"], _counted(folds["num_videos"], "other")
+        bounds = " to ".join(figure(bound, metric) for bound in folds["interval"] or ())
+        yield f"Few videos tell little. Cross-validation on {videos} gave {figure(folds[metric], metric)} ({bounds})."
+    if facts["split"] == CROSS_VALIDATION:
+        yield "Each question was answered by a model of the other folds. The run itself learnt from them all."
+    if by_model := facts.get("model_labelled"):
+        yield f"{by_model:,} of this split's answers are model-labelled, so the score is partly agreement with a model."
+    if candidates := facts.get("candidates"):
+        yield f"Each answer was chosen among the train split's {candidates:,}, and of equal ones the commoner."
     if facts["count_convention"]:
         yield f"Counts: {facts['count_convention']}."
     if len(facts.get("runs", ())) > 1:
@@ -110,7 +125,8 @@ def as_text(report: Findings) -> str:
         in_paper = (report.paper or {}).get(f"by_{kind}", {})
         for name, score in list(scores.items())[:MOST_ROWS]:
             paper = f"; the paper has {published(in_paper[name], metric)}" if name in in_paper else ""
-            rows.append(row(f"  {name}", score, _counted(score.num_questions, "question") + paper))
+            title = f"; {report.config.prior_names[name]}, alone" if kind == "prior" else ""
+            rows.append(row(f"  {name}", score, _counted(score.num_questions, "question") + title + paper))
         if len(scores) > MOST_ROWS:
             rows.append([f"  {len(scores) - MOST_ROWS:,} more", "", "", "--json lists them all"])
 

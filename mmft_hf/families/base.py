@@ -1,6 +1,6 @@
 """The one interface through which generic code knows a model."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
@@ -9,9 +9,10 @@ import torch
 from torch import nn
 from transformers import AutoConfig, AutoModel, AutoProcessor
 
+from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.families.words import word_tokenizer
 from mmft_hf.modeling.base import VideoQAConfig, VideoQAModel
-from mmft_hf.modeling.processing import Example, Inputs, VideoQAProcessor
+from mmft_hf.modeling.processing import Inputs, VideoQAProcessor
 from mmft_hf.modeling.windows import Passage
 from mmft_hf.questions import Question
 from mmft_hf.tasks import TASKS
@@ -25,7 +26,8 @@ class TrainingPlan:
         settings: the recipe's, with the `feature_spec` and any `encoder_config` and `tokenizer`.
         overridden: those that the user named for this run.
         source, available_inputs: the table's name, and the inputs that it has or can make.
-        parent: the model that is being fine-tuned.
+        parent, parent_processor: those of the run that is being fine-tuned.
+        named_priors: the priors that the user asked for in this run.
     """
 
     settings: dict[str, Any]
@@ -34,6 +36,8 @@ class TrainingPlan:
     available_inputs: Collection[str]
     questions: Sequence[Question]
     parent: Any = None
+    parent_processor: Any = None
+    named_priors: Collection[str] = ()
 
     @property
     def texts(self) -> Iterator[str]:
@@ -46,11 +50,9 @@ class TrainingSample:
 
     Attributes:
         features: by input, those of up to 256 videos.
-        encode: gives the examples of training questions.
     """
 
     features: dict[str, torch.Tensor]
-    encode: Callable[[Sequence[Question]], list[Example]]
 
 
 @dataclass
@@ -89,6 +91,7 @@ class ModelFamily:
 
     Attributes:
         tasks: those that it can learn.
+        takes_priors: its `encode` ends with `with_priors`, and its `forward` with `add_priors`.
         derived_settings: fields that follow from the data, and that no recipe may name.
         settled_settings: those that the data decides unless a recipe names them. The run's `recipe.yaml` does.
         first_stage: the arguments of `forward` during `first_stage_epochs`, if the model has such a warm-up. A run that
@@ -103,6 +106,7 @@ class ModelFamily:
     model_class: ClassVar[type[VideoQAModel]]
     processor_class: ClassVar[type[VideoQAProcessor]]
     tasks: ClassVar[Collection[str]] = tuple(TASKS)
+    takes_priors: ClassVar[bool] = False
     derived_settings: ClassVar[Collection[str]] = ()
     settled_settings: ClassVar[Collection[str]] = ()
     first_stage: ClassVar[Mapping[str, Any]] = {}
@@ -118,11 +122,23 @@ class ModelFamily:
         tokenizer = word_tokenizer(plan.texts, known)
         return {"tokenizer": tokenizer, "vocab_size": len(tokenizer)}
 
+    def prior_inputs(self, prior: str, plan: TrainingPlan) -> Collection[str]:
+        """The inputs that a prior can have."""
+        return plan.available_inputs
+
     def check(self, config: Any, processor: Any, plan: TrainingPlan) -> None:
         """Refuse settings that cannot work, before any video is read."""
 
     def fit(self, model: Any, processor: Any, plan: TrainingPlan, sample: TrainingSample) -> None:
         """Fit what takes no gradient, once the pretrained or inherited weights are in place."""
+
+    def output_layers(self, model: Any) -> list[nn.Linear]:
+        """Those that start at zero beside a frozen answerer, so that training begins from its answers."""
+        return []
+
+    def for_table(self, model: Any, processor: Any, table: Table) -> tuple[Any, Any]:
+        """The model and processor with which to answer a table's questions."""
+        return model, processor
 
     def fresh_modules(self, model: Any, parent: Any) -> list[nn.Module]:
         """Those that do not take the parent's weights in fine-tuning."""

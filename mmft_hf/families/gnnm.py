@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 import numpy as np
 from torch import nn
 
-from mmft_hf.families.answer_vectors import embed_answers, text_tower_of
 from mmft_hf.families.base import Evidence, ModelFamily, TrainingPlan, TrainingSample, register_family
 from mmft_hf.modeling.configuration_gnnm import GNNMConfig
 from mmft_hf.modeling.modeling_gnnm import GNNMForVideoQuestionAnswering, Level
@@ -21,7 +20,7 @@ class GNNMFamily(ModelFamily):
     config_class, model_class, processor_class = GNNMConfig, GNNMForVideoQuestionAnswering, GNNMProcessor
     derived_settings = ("two_stage", "use_question", "use_video")
     first_stage: ClassVar[Mapping[str, Any]] = {"use_question": False}
-    portable = True
+    takes_priors = portable = True
     citation = "The model follows the paper *Modular Blended Attention Network for Video Question Answering*."
 
     def derive_settings(self, plan: TrainingPlan) -> dict[str, Any]:
@@ -30,23 +29,17 @@ class GNNMFamily(ModelFamily):
         stages = {"two_stage": plan.settings.get("first_stage_epochs", 0) > 0, "use_question": True}
         return super().derive_settings(plan) | shapes | stages
 
-    def check(self, config: Any, processor: Any, plan: TrainingPlan) -> None:
-        if config.matches_answers:
-            text_tower_of(processor.feature_spec)
-        elif config.answer_matching and "answer_matching" in plan.overridden:
-            raise ValueError("answer_matching would do nothing here: it is for open-ended questions on frames.")
-
     def fit(self, model: Any, processor: Any, plan: TrainingPlan, sample: TrainingSample) -> None:
         if model.video and not (plan.parent and plan.parent.video and plan.parent.video.standardizers):
             for name, standardizer in model.video.standardizers.items():
                 standardizer.fit(sample.features[name])
-        if model.matching:
-            vectors = embed_answers(text_tower_of(processor.feature_spec), task_of(model.config).answers)
-            model.matching.fit(sample.features["appearance"], vectors)
+
+    def output_layers(self, model: Any) -> list[nn.Linear]:
+        return [model.decoder.output]
 
     def fresh_modules(self, model: Any, parent: Any) -> list[nn.Module]:
         decoders = [model.decoder, model.warmup_decoder] if model.config.task != parent.config.task else []
-        return [module for module in (model.matching, *decoders) if module]
+        return [module for module in decoders if module]
 
     def core_modules(self, model: Any) -> list[nn.Module]:
         return [module for module in model.modules() if isinstance(module, Level)]
@@ -66,5 +59,5 @@ class GNNMFamily(ModelFamily):
         limits = [] if config.use_question else ["Its training ended in the warm-up stage, so it ignores the question."]
         if config.use_video:
             frames = config.num_clips * config.frames_per_clip
-            limits.append(f"It sees {frames} frames however long the video is, and hears nothing.")
+            limits.append(f"It sees {frames} frames however long the video is.")
         return limits

@@ -2,17 +2,16 @@
 
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
-import torch
+from torch import nn
 from transformers import AutoModelForMultipleChoice
 
 from mmft_hf.families.base import Evidence, ModelFamily, TrainingPlan, TrainingSample, register_family
 from mmft_hf.modeling.configuration_mmft_bert import MMFTBertConfig
 from mmft_hf.modeling.modeling_mmft_bert import MMFTBertForMultipleChoice
-from mmft_hf.modeling.overlap import commonest_words
 from mmft_hf.modeling.processing import Inputs
 from mmft_hf.modeling.processing_mmft_bert import MMFTBertProcessor
 from mmft_hf.modeling.streams import CONCEPTS, FRAMES, STREAMS
@@ -20,16 +19,14 @@ from mmft_hf.modeling.text_encoder import architecture_of
 
 logger = logging.getLogger(__name__)
 
-_SAMPLE_QUESTIONS = 4096
-
 
 @register_family
 class MMFTBertFamily(ModelFamily):
     name = "MMFT-BERT"
     config_class, model_class, processor_class = MMFTBertConfig, MMFTBertForMultipleChoice, MMFTBertProcessor
     tasks = (MMFTBertConfig.task,)
-    derived_settings, settled_settings = ("common_words",), ("streams",)
-    has_unused_weights = portable = True
+    settled_settings = ("streams",)
+    has_unused_weights = takes_priors = portable = True
     citation = """\
 ```bibtex
 @inproceedings{khan2020mmftbert,
@@ -50,8 +47,6 @@ class MMFTBertFamily(ModelFamily):
         for_pairs = settings.get("layout") in ("choice_first", "choice_last") and "layout" not in plan.overridden
         if for_pairs and not architecture_of(settings["encoder_config"]):
             derived["layout"] = "paper"  # a shipped recipe's layout gives way to the user's encoder
-        if self._fits_overlap(plan):
-            derived["common_words"] = commonest_words(plan.texts)
         return derived
 
     def _streams(self, plan: TrainingPlan) -> list[str]:
@@ -67,9 +62,9 @@ class MMFTBertFamily(ModelFamily):
         logger.info("Streams: %s.", ", ".join(f"{stream.key} ({stream.name})" for stream in streams))
         return [stream.key for stream in streams]
 
-    def _fits_overlap(self, plan: TrainingPlan) -> bool:
-        """An earlier run's network has learnt to add to its own overlap score, so fine-tuning keeps that."""
-        return plan.settings.get("word_overlap", False) and not (plan.parent and plan.parent.config.word_overlap)
+    def prior_inputs(self, prior: str, plan: TrainingPlan) -> Collection[str]:
+        # Word overlap reads whatever words the streams do, and with none it still weighs the choices' lengths.
+        return {*plan.available_inputs, "subtitles"} if prior == "overlap" else plan.available_inputs
 
     def check(self, config: Any, processor: Any, plan: TrainingPlan) -> None:
         if processor.max_length > (positions := getattr(config.encoder_config, "max_position_embeddings", math.inf)):
@@ -78,10 +73,9 @@ class MMFTBertFamily(ModelFamily):
     def fit(self, model: Any, processor: Any, plan: TrainingPlan, sample: TrainingSample) -> None:
         # Saving records only the one Auto class.
         model.config.auto_map = {"AutoModelForMultipleChoice": "modeling_mmft_bert.MMFTBertForMultipleChoice"}
-        if self._fits_overlap(plan):
-            questions = plan.questions[:: math.ceil(len(plan.questions) / _SAMPLE_QUESTIONS)]
-            batch = processor.collate_tokens(sample.encode(questions))
-            model.overlap.fit(batch["overlap"], batch["num_choices"], torch.tensor([row.label for row in questions]))
+
+    def output_layers(self, model: Any) -> list[nn.Linear]:
+        return [model.classifier.score]
 
     def evidence(
         self, config: Any, processor: Any, inputs: Inputs, outputs: Mapping[str, np.ndarray], chosen: int

@@ -92,16 +92,20 @@ class InputKind:
         """A value for each result of `select`. Raise `UnreadableVideo` if the fault is this video's alone."""
         raise NotImplementedError
 
-    def load_model(self, wrapper: Callable[[ModelSource], Any]) -> Any:
-        """`wrapper` of this kind's model at its pinned revision. It is made once in a process, and shared."""
+    def source(self) -> ModelSource:
+        """This kind's model, at its pinned revision."""
         assert self.model
         weights = Path(self.motion_weights) if self.model == RESNEXT and self.motion_weights else None
-        revision = revision_of(self.model, self.spec.revisions.get(self.model), weights)
-        return _loaded(wrapper, ModelSource(self.model, revision, weights))
+        return ModelSource(self.model, revision_of(self.model, self.spec.revisions.get(self.model), weights), weights)
+
+    def load_model(self, wrapper: Callable[[ModelSource], Any]) -> Any:
+        """`wrapper` of this kind's model. It is made once in a process, and shared."""
+        return _loaded(wrapper, self.source())
 
 
 @lru_cache(maxsize=6)
 def _loaded(wrapper: Callable[[ModelSource], Any], source: ModelSource) -> Any:
+    source.announce_download()
     return wrapper(source)
 
 

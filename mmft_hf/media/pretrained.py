@@ -10,12 +10,16 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+from huggingface_hub import try_to_load_from_cache
+from safetensors import safe_open
 from torch import nn
 from transformers.utils import cached_file, logging
 
 from mmft_hf.files import read_json
 from mmft_hf.media.provenance import pins_imagenet_statistics
 from mmft_hf.modeling.untrusted import stock_config
+
+logger = logging.get_logger(__name__)
 
 _IMAGENET = {"do_normalize": True, "image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 _PREPROCESSING = (  # each file in which a model may say what it takes, and the entry in that file
@@ -61,6 +65,14 @@ class ModelSource:
         )
         return Path(file) if file else None
 
+    def announce_download(self) -> None:
+        """Say so if the weights have yet to be fetched. The Hub's client shows the progress."""
+        names = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
+        if self.weights or Path(self.name).is_dir():
+            return
+        if not any(isinstance(try_to_load_from_cache(self.name, it, revision=self.revision), str) for it in names):
+            logger.warning("Downloading %s from the Hugging Face Hub. This happens once.", self.name)
+
     def settings(self) -> dict[str, Any]:
         """The entries of its `config.json`."""
         return read_json(Path(cached_file(self.name, "config.json", **self.hub_arguments)))
@@ -75,9 +87,9 @@ class ModelSource:
             raise ValueError(f"{self.name} holds an adapter. Merge that into the model, and save it in a new folder.")
         return part_class.from_pretrained(self.name, trust_remote_code=False, **self.hub_arguments, **options)
 
-    def load(self, model_class: Any, config: Any, weights: dict[str, torch.Tensor] | None = None) -> Any:
-        """Load in float32. No weight is left random: a pooler that the checkpoint lacks is removed."""
-        options = {"config": config, "dtype": torch.float32, "output_loading_info": True, "attn_implementation": None}
+    def load(self, model_class: Any, config: Any, weights: Any = None, dtype: torch.dtype = torch.float32) -> Any:
+        """No weight is left random: a pooler that the checkpoint lacks is removed."""
+        options = {"config": config, "dtype": dtype, "output_loading_info": True, "attn_implementation": None}
         with quietly():
             if weights:
                 model, report = model_class.from_pretrained(None, state_dict=weights, **options)
@@ -90,6 +102,16 @@ class ModelSource:
         if missing:
             model.pooler = None
         return model
+
+    def load_lean(self, model_class: Any, config: Any, dtype: torch.dtype) -> Any:
+        """Convert the weights one at a time. The stock loader keeps the whole file mapped beside their copies."""
+        if dtype == torch.float32 or not (file := self.file("model.safetensors")):
+            return self.load(model_class, config, dtype=dtype)
+        weights = {}
+        for name in safe_open(file, "pt").keys():  # noqa: SIM118
+            weight = safe_open(file, "pt").get_tensor(name)
+            weights[name] = weight.to(dtype if weight.is_floating_point() else weight.dtype, copy=True)
+        return self.load(model_class, config, weights, dtype)
 
     def image_processor(self) -> Any:
         """The library's processor with the model's settings. Where the library has none, they must be complete."""

@@ -41,6 +41,8 @@ def extract(
     subtitles: str | os.PathLike[str] | Sequence[Cue] | None = None,
     allow_substitutes: bool = False,
     motion_weights: str | Path | None = None,
+    question: str | None = None,
+    choices: Sequence[str] = (),
 ) -> dict[str, Any]:
     """What a processor needs of a video, read as in training.
 
@@ -56,6 +58,7 @@ def extract(
         subtitles: a file, cues or plain text. By default a file beside the video, a track in it, or its speech.
         allow_substitutes: let a model that was trained on imported features answer from ones made here.
         motion_weights: the weight file of the motion backbone "resnext101".
+        question, choices: with these, `zero-shot` reads only what that question needs.
 
     Returns:
         The processor's keyword arguments: each of its `video_inputs`, and any `start` and `end`.
@@ -81,7 +84,18 @@ def extract(
                 inputs[dialogue] = cues
         spans = {kind: kind.span_for(span, processor.use_time_spans) for kind in kinds if kind.name not in inputs}
         try:
-            return inputs | _made(video, spans)
+            if not getattr(processor, "reads_on_demand", False):
+                return inputs | _made(video, spans)
+            asked = {"question": question, "choices": choices}
+            while (
+                name := processor.next_input(asked | inputs)
+                if question
+                else next((it.name for it in spans if it.name not in inputs), None)
+            ):
+                [kind] = (kind for kind in spans if kind.name == name)
+                has_none = video is None or (kind.is_dialogue and not (path and path.is_file()))
+                inputs |= {name: None} if has_none else _made(video, {kind: spans[kind]})
+            return inputs
         except UnreadableVideo as error:
             raise UnreadableVideo(f"{path or 'The video'}: {error}.") from None
 

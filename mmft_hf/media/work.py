@@ -34,10 +34,10 @@ class Job(NamedTuple):
             yield self._replace(items=[item for item in self.items if item.span in chosen])
 
 
-def progress_bar(description: str, videos: int, hidden: bool = False) -> tqdm:
+def progress_bar(description: str, total: int, hidden: bool = False, unit: str = "video") -> tqdm:
     """Shown once the work has taken two seconds; seldom, when it goes to a log file."""
     interval = 0.5 if sys.stderr.isatty() else 20
-    return tqdm(desc=description, total=videos, unit="video", disable=hidden, delay=2, mininterval=interval)
+    return tqdm(desc=description, total=total, unit=unit, disable=hidden, delay=2, mininterval=interval)
 
 
 def fill_caches(caches: Mapping[InputKind, FeatureCache], jobs: list[Job], group: Any = None) -> None:

@@ -28,8 +28,6 @@ class GNNMConfig(VideoQAConfig):
         scene_noise: how far training moves a video's mean features toward another's, so that who is in it and where
             matter less than what happens.
         motion_scale: multiplies the motion features. Few videos teach more when these start out fainter than frames.
-        answer_matching: for open-ended questions, how much to add to an answer's score for its text's likeness to the
-            frames. It needs an appearance backbone with a text tower.
         two_stage: also build the warm-up's decoder.
         use_question: false for a model whose training ended in the warm-up: it sees no question and uses that decoder.
         count_mean, count_std: the training counts' centre and spread, to which the count decoder's output is scaled.
@@ -56,7 +54,6 @@ class GNNMConfig(VideoQAConfig):
     feature_dropout: float = 0.0
     scene_noise: float = 0.0
     motion_scale: float = 1.0
-    answer_matching: float = 0.0
     two_stage: bool = False
     use_question: bool = True
     count_mean: float = 0.0
@@ -82,10 +79,6 @@ class GNNMConfig(VideoQAConfig):
     @property
     def use_video(self) -> bool:
         return self.hidden_size > 0
-
-    @property
-    def matches_answers(self) -> bool:
-        return bool(self.answer_matching and self.hidden_size and self.task == "open_ended")
 
     @property
     def text_size(self) -> int:

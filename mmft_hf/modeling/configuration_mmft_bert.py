@@ -7,7 +7,8 @@ from transformers import BertConfig
 
 from .base import VideoQAConfig
 from .formats import Layout, TaskName, check_at_least
-from .streams import FRAMES, WORD_OVERLAP, EncoderPass, Stream, StreamKey, encoder_passes
+from .overlap import overlap_size
+from .streams import FRAMES, FROZEN_STATES, EncoderPass, Stream, StreamKey, context_streams, encoder_passes
 from .text_encoder import architecture_of
 
 
@@ -29,7 +30,6 @@ class MMFTBertConfig(VideoQAConfig):
             for the encoders that can take it. "choice_first" and "choice_last" share it too, and number the tokens as
             an encoder that was tuned on pairs of texts expects them, with the choice in the first or the second.
         word_marks: add a learned vector to each token that says where else it occurs (see `MMFTBertProcessor`).
-        word_overlap: add to each choice's score one for the words that it shares with the context (see `overlap.py`).
         fusion: the paper's transformer, its Hadamard product, or one of its appendix's three gated forms.
         fusion_layers, fusion_heads, fusion_intermediate_size, fusion_dropout: the shape of that transformer.
         fusion_skip: add each fusion layer's input to its output, from the second layer on.
@@ -47,7 +47,6 @@ class MMFTBertConfig(VideoQAConfig):
     freeze_encoders: bool = False
     layout: Layout | None = None
     word_marks: bool = False
-    word_overlap: bool = False
     appearance_size: int = 2048
     fusion: Literal["transformer", "product", "gated_concat", "gated_product", "gated_and_product"] = "transformer"
     fusion_layers: int = 1
@@ -81,9 +80,13 @@ class MMFTBertConfig(VideoQAConfig):
     @property
     def sources(self) -> list[EncoderPass | Stream]:
         """What gets fused, in order."""
-        return [*self.passes, FRAMES] if FRAMES.key in self.streams else [*self.passes]
+        sources: list[EncoderPass | Stream] = [*self.passes, FRAMES] if FRAMES.key in self.streams else [*self.passes]
+        return [*sources, FROZEN_STATES] if self.prior_states_size else sources
 
     @property
     def stream_names(self) -> dict[str, str]:
-        scored = [*self.sources, WORD_OVERLAP] if self.word_overlap else self.sources
-        return {source.key: source.name for source in scored}
+        return {source.key: source.name for source in self.sources}
+
+    @property
+    def overlap_size(self) -> int:
+        return overlap_size(len(context_streams(self.streams)), has_choices=True)

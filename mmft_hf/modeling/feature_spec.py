@@ -9,6 +9,7 @@ _MAX_SAMPLED_PIXELS = 2**28
 _RANGES = {
     "num_clips": (1, 64),
     "frames_per_clip": (1, 64),
+    "vqa_frames": (1, 64),
     "image_size": (8, 1024),
     "detector_size": (32, 1024),
     "concept_interval": (0.01, 3600.0),
@@ -38,6 +39,8 @@ class FeatureSpec:
         detector_size: the shorter side of the frames that the detector sees.
         concept_interval, max_concept_frames: the detector sees a frame every so many seconds, and at most so many.
         folder_frame_rate: frames a second of a folder of frames or of decoded frames, which carry no times.
+        vqa_model, vqa_frames: the `vqa` prior's frozen image question answerer, and how many frames it sees.
+        reader_model: the `reader` prior's frozen language model.
         revisions: the commit or file hash of each model above, filled in when it is first used.
         imported: inputs that came with the data, which cannot be made again from a video.
     """
@@ -54,6 +57,9 @@ class FeatureSpec:
     concept_interval: float = 1.0
     max_concept_frames: int = 60
     folder_frame_rate: float = 3.0
+    vqa_model: str = "Salesforce/blip-vqa-base"
+    vqa_frames: int = 4
+    reader_model: str = "google/flan-t5-base"
     revisions: dict[str, str] = field(default_factory=dict)
     imported: list[str] = field(default_factory=list)
 

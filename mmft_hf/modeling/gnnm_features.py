@@ -2,9 +2,6 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
-
-from .tensors import full_precision
 
 
 class Standardizer(nn.Module):
@@ -27,23 +24,3 @@ def shift_scenes(appearance: Tensor, spread: float) -> Tensor:
     """Move each video's mean a random way toward another's, or away from it. What changes within the video stays."""
     means = appearance.mean(dim=(1, 2), keepdim=True)
     return appearance + spread * torch.randn_like(means[..., :1]) * (means.roll(1, dims=0) - means)
-
-
-class AnswerMatching(nn.Module):
-    """How much more than the average training video a video resembles each answer's text, by a dual-tower backbone."""
-
-    def __init__(self, num_answers: int, width: int):
-        super().__init__()
-        self.answers, self.mean = nn.Buffer(torch.zeros(num_answers, width)), nn.Buffer(torch.zeros(width))
-
-    def _pool(self, appearance: Tensor) -> Tensor:
-        return F.normalize(appearance.flatten(1, 2).to(self.mean.dtype), dim=-1).mean(dim=1)
-
-    def fit(self, appearance: Tensor, answer_vectors: Tensor) -> None:
-        self.answers.copy_(answer_vectors)
-        self.mean.copy_(self._pool(appearance).mean(dim=0))
-
-    def forward(self, appearance: Tensor) -> Tensor:
-        """(videos, clips, frames, width) -> (videos, answers)."""
-        with full_precision(appearance.device):
-            return F.linear(self._pool(appearance) - self.mean, self.answers)

@@ -12,8 +12,9 @@ from transformers.utils import can_return_tuple
 from .base import VideoQAModel, VideoQAOutput
 from .configuration_gnnm import GNNMConfig
 from .generic_module import GenericModule
-from .gnnm_features import AnswerMatching, Standardizer, shift_scenes
+from .gnnm_features import Standardizer, shift_scenes
 from .gnnm_text import BiLSTMReader, EncoderReader, LastStateLSTM
+from .priors import STATES
 from .tensors import by_question, choice_logits, compute_dtype, full_precision, repeat_indices, select_rows
 
 
@@ -139,7 +140,7 @@ class GNNMForVideoQuestionAnswering(VideoQAModel):
         self.video = VideoNetwork(config) if config.use_video else None
         self.decoder = Decoder(config, with_question=True)
         self.warmup_decoder = Decoder(config, with_question=False) if config.two_stage else None
-        self.matching = AnswerMatching(config.num_labels, config.appearance_size) if config.matches_answers else None
+        self.prior_states = self.states_projection(config.text_size)
         self.post_init()
 
     def get_input_embeddings(self) -> nn.Embedding:
@@ -167,6 +168,7 @@ class GNNMForVideoQuestionAnswering(VideoQAModel):
         output_hidden_states: bool | None = None,
         use_question: bool | None = None,
         processor_settings: dict[str, Any] | None = None,
+        **prior_inputs: Tensor,
     ) -> GNNMOutput:
         """
         Args:
@@ -176,6 +178,7 @@ class GNNMForVideoQuestionAnswering(VideoQAModel):
             video_index: each question's video, unless each has its own.
             labels: (questions,), the index of the right answer or choice, or the count.
             use_question: false runs the warm-up stage. By default it is the config's.
+            prior_inputs: what each prior takes, and the frozen models' states, which join the contexts.
         """
         self.check_batch(processor_settings)
         config = self.config
@@ -192,6 +195,9 @@ class GNNMForVideoQuestionAnswering(VideoQAModel):
         if num_choices:
             choices = [vectors.index_select(0, choice_texts)]
             question_index = repeat_indices(num_choices, vectors.device)
+        if self.prior_states and use_question:
+            frozen = self.prior_states(prior_inputs[STATES])
+            questions, choices = (questions, [choices[0] + frozen]) if choices else (questions + frozen, [])
 
         states, weights = [], []
         if self.video:
@@ -206,10 +212,11 @@ class GNNMForVideoQuestionAnswering(VideoQAModel):
             logits = choice_logits(logits, num_choices)
         elif config.task == "count":
             logits = logits * config.count_std + config.count_mean
-        elif self.matching:
-            logits = logits + config.answer_matching * select_rows(self.matching(appearance), video_index)
+        origin = config.count_mean if config.task == "count" else 0.0
+        logits, prior_logits = self.add_priors(logits, prior_inputs, appearance, video_index, origin)
 
-        output = GNNMOutput(loss=None if labels is None else self._loss(logits, labels), logits=logits)
+        loss = None if labels is None else self._loss(logits, labels)
+        output = GNNMOutput(loss=loss, logits=logits, prior_logits=prior_logits)
         rows = num_choices or [1] * len(questions)
         if output_hidden_states or config.output_hidden_states:
             output.hidden_states = tuple(by_question(vector, rows) for vector in states)

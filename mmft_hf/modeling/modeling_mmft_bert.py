@@ -11,9 +11,9 @@ from transformers.utils import can_return_tuple
 from .base import VideoQAModel, VideoQAOutput
 from .configuration_mmft_bert import MMFTBertConfig
 from .fusion import build_fusion
-from .overlap import OverlapScorer
 from .packing import Groups
-from .streams import FRAMES, WORD_OVERLAP, context_streams
+from .priors import STATES
+from .streams import FRAMES, OVERLAP_KEY
 from .tensors import by_question, choice_logits, compute_dtype, full_precision, repeat_indices
 from .text_encoder import TextEncoder
 from .word_marks import WordMarks
@@ -86,7 +86,7 @@ class MMFTBertForMultipleChoice(VideoQAModel):
         self.classifier = ChoiceClassifier(config, self.fusion.width)
         scored = config.sources if len(config.sources) > 1 else []  # a lone stream's classifier is the joint one
         self.stream_classifiers = nn.ModuleDict({source.key: ChoiceClassifier(config, hidden) for source in scored})
-        self.overlap = OverlapScorer(len(context_streams(config.streams))) if config.word_overlap else None
+        self.prior_states = self.states_projection(hidden)
         self.post_init()
 
     def get_input_embeddings(self) -> nn.Embedding:
@@ -104,9 +104,9 @@ class MMFTBertForMultipleChoice(VideoQAModel):
         video_index: Tensor | None = None,
         labels: Tensor | None = None,
         output_attentions: bool | None = False,
-        overlap: Tensor | None = None,
         output_hidden_states: bool | None = None,
         processor_settings: dict[str, Any] | None = None,
+        **prior_inputs: Tensor,
     ) -> MMFTBertOutput:
         """
         Args:
@@ -115,7 +115,7 @@ class MMFTBertForMultipleChoice(VideoQAModel):
             num_choices: for each question.
             appearance, video_index: for "img", each distinct video's features and each question's video.
             labels: (questions,), the index of the right choice.
-            overlap: for `word_overlap`, (all choices, measures).
+            prior_inputs: what each prior takes, and the frozen models' states.
         """
         self.check_batch(processor_settings)
         config = self.config
@@ -129,6 +129,10 @@ class MMFTBertForMultipleChoice(VideoQAModel):
             if video_index is not None:
                 video_of_choice = video_index[video_of_choice]
             states.append(self.frame_attention(states[0], appearance.to(compute_dtype(self)), video_of_choice))
+        if self.prior_states:
+            states.append(
+                F.layer_norm(self.prior_states(prior_inputs[STATES]), states[0].shape[1:]).to(states[0].dtype)
+            )
 
         fused, attentions = self.fusion(torch.stack(states, dim=1))
         logits = self.classifier(fused, num_choices)
@@ -136,16 +140,16 @@ class MMFTBertForMultipleChoice(VideoQAModel):
             source.key: self.stream_classifiers[source.key](state, num_choices) if self.stream_classifiers else logits
             for source, state in zip(config.sources, states, strict=True)
         }
-        if self.overlap:
-            stream_logits[WORD_OVERLAP.key] = choice_logits(self.overlap(overlap), num_choices)
-            logits = logits + stream_logits[WORD_OVERLAP.key]
+        logits, prior_logits = self.add_priors(logits, prior_inputs, appearance, video_index)
+        if prior_logits and "overlap" in prior_logits:
+            stream_logits[OVERLAP_KEY] = prior_logits["overlap"]
 
         loss = None
         if labels is not None:
             loss = F.cross_entropy(logits, labels)
             if config.objective == "full":  # eq. 11
                 loss = loss + sum(F.cross_entropy(stream_logits[key], labels) for key in self.stream_classifiers)
-        output = MMFTBertOutput(loss=loss, logits=logits, stream_logits=stream_logits)
+        output = MMFTBertOutput(loss=loss, logits=logits, stream_logits=stream_logits, prior_logits=prior_logits)
         if output_hidden_states or config.output_hidden_states:
             output.hidden_states = tuple(by_question(state, num_choices) for state in (*states, fused))
         if output_attentions:

@@ -1,21 +1,26 @@
 """The base class of every processor."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
+from torch.nn.utils.rnn import pad_sequence
 from transformers import BatchFeature, PretrainedConfig, PreTrainedTokenizerBase, ProcessorMixin
 
+from .base import upgraded
 from .feature_spec import FeatureSpec
 from .formats import Span, TaskName, check_literal
+from .overlap import measure_open_overlap, measure_overlap, rarities
+from .priors import ANSWERERS, NO_OPINION, PRIOR_INPUTS, STATES, UNSEEN_ANSWER, PriorName, text_key
+from .windows import Passage, passages_near
 
 MAX_CHOICES = 1000
 
 Inputs = dict[str, Any]  # one question's keyword arguments
 
-_BUILT_IN_INPUTS = ("subtitles", "concepts", "appearance", "motion")
+_BUILT_IN_INPUTS = ("subtitles", "concepts", "appearance", "motion", "vqa_tokens")
 _HUB_KEYWORDS = ("cache_dir", "local_files_only", "revision", "subfolder", "token")
 
 
@@ -29,12 +34,16 @@ class Example:
 
     Args:
         empty_inputs: those that the model reads, and that hold nothing for this question.
+        priors: what each prior's module takes, with a row for each candidate answer.
+        proposals: a frozen model's answers outside the vocabulary.
     """
 
     tokens: list[np.ndarray]
     num_choices: int
     features: dict[str, Any]
     empty_inputs: tuple[str, ...] = ()
+    priors: dict[str, np.ndarray] = field(default_factory=dict)
+    proposals: Any = None
 
     @property
     def video_key(self) -> tuple[int, ...]:
@@ -56,15 +65,29 @@ class VideoQAProcessor(ProcessorMixin):
         feature_spec: how a video is read for this model.
         use_time_spans: if false, `start` and `end` are ignored and the whole video is read.
         label2id: an open-ended model's answers, from which `VideoQACollator` makes labels.
+        window_margin: the dialogue within so many seconds of the span is read.
+        open_vocabulary: let `vqa` or `reader` add answers that an open-ended model was not trained on.
+        common_words, openings, fixed_questions, probe_answers: what the priors know of the training questions: their
+            commonest words; and as hashes their first words, those that fill the table, and the answers to those that
+            recur.
     """
 
-    model_settings: ClassVar[tuple[str, ...]] = ("task",)  # those that follow the model's config, which checks them
+    model_settings: ClassVar[tuple[str, ...]] = ("task", "priors")  # those that follow the config, which checks them
+    reads_on_demand: ClassVar[bool] = False  # each question takes only the inputs that `next_input` asks for
+    run_frozen_models: ClassVar[Callable[..., list[Inputs]] | None] = None  # `import mmft_hf` sets it
 
     tokenizer: PreTrainedTokenizerBase
     feature_spec: FeatureSpec = field(default_factory=FeatureSpec)
     use_time_spans: bool = True
     task: TaskName = "open_ended"
     label2id: dict[str, int] | None = None
+    priors: list[PriorName] = field(default_factory=list)
+    window_margin: float = 8.0
+    open_vocabulary: bool = True
+    common_words: list[str] = field(default_factory=list)
+    openings: list[str] = field(default_factory=list)
+    fixed_questions: list[str] = field(default_factory=list)
+    probe_answers: dict[str, list[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         ProcessorMixin.__init__(self, self.tokenizer)
@@ -84,7 +107,9 @@ class VideoQAProcessor(ProcessorMixin):
         """As in `transformers`. What the model's config holds is taken from there, and no tokenizer's code is run."""
         processor = super().from_pretrained(pretrained_model_name_or_path, **kwargs | {"trust_remote_code": False})
         hub_keywords = {name: kwargs[name] for name in _HUB_KEYWORDS if name in kwargs}
-        config, _ = PretrainedConfig.get_config_dict(pretrained_model_name_or_path, **hub_keywords)
+        config = upgraded(PretrainedConfig.get_config_dict(pretrained_model_name_or_path, **hub_keywords)[0])
+        if answers := config.get("id2label"):
+            config["label2id"] = {answer: int(index) for index, answer in answers.items()}
         for name in {*cls.model_settings, "label2id"} & config.keys() - kwargs.keys():
             setattr(processor, name, config[name])
         return processor
@@ -115,9 +140,8 @@ class VideoQAProcessor(ProcessorMixin):
     def collate(self, examples: Sequence[Example]) -> BatchFeature:
         """The model's arguments for a batch."""
         settings = {name: getattr(self, name) for name in self.model_settings}
-        return BatchFeature(
-            self.collate_tokens(examples) | collate_features(examples) | {"processor_settings": settings}
-        )
+        arrays = collate_features(examples) | collate_priors(examples)
+        return BatchFeature(self.collate_tokens(examples) | arrays | {"processor_settings": settings})
 
     def __call__(
         self, question: str | Sequence[str], choices: Any = None, *, return_tensors: str = "pt", **inputs: Any
@@ -159,13 +183,83 @@ class VideoQAProcessor(ProcessorMixin):
             raise ValueError(f"This model needs 2 to {MAX_CHOICES} choices, and {question!r} has {len(choices)}.")
         if choices and not multiple_choice:
             raise ValueError(f"This model was not trained on multiple choice, and {question!r} comes with choices.")
-        if missing := [name for name in self.video_inputs if inputs.get(name) is None]:
+        if missing := self.lacking_inputs(inputs):
             raise ValueError(
                 f"This model needs {' and '.join(missing)} for {question!r}. `mmft_hf.extract(video, processor)` "
                 "gives what it needs. For a video without words, pass an empty string."
             )
         Span.of(inputs.get("start"), inputs.get("end"))
         return inputs | {"choices": choices}
+
+    def lacking_inputs(self, inputs: Inputs) -> list[str]:
+        return [name for name in self.video_inputs if inputs.get(name) is None]
+
+    def next_input(self, inputs: Inputs) -> str | None:
+        return next(iter(self.lacking_inputs(inputs)), None)
+
+    def priors_for(self, inputs: Inputs) -> Sequence[str]:
+        return self.priors
+
+    def with_prior_inputs(self, names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*names, *(PRIOR_INPUTS[prior] for prior in self.priors)]))
+
+    def span(self, inputs: Inputs) -> Span | None:
+        span = Span.of(inputs.get("start"), inputs.get("end"))
+        return span if self.use_time_spans and span != Span() else None
+
+    def dialogue(self, inputs: Inputs) -> list[Passage]:
+        cues = inputs.get("subtitles")
+        return passages_near("" if cues is None else cues, self.span(inputs), self.window_margin)
+
+    def empty_inputs(self, inputs: Inputs) -> tuple[str, ...]:
+        silent = "subtitles" in self.video_inputs and not any(line.text.strip() for line in self.dialogue(inputs))
+        return ("subtitles",) if silent else ()
+
+    def overlap_contexts(self, inputs: Inputs) -> list[list[Passage]]:
+        return [self.dialogue(inputs)]
+
+    def measure_overlap(self, inputs: Inputs) -> np.ndarray:
+        if not inputs["choices"]:
+            return measure_open_overlap(inputs["question"], self._answers(), self.dialogue(inputs))
+        rarity = rarities(tuple(self.common_words))
+        measures = measure_overlap(inputs["question"], inputs["choices"], self.overlap_contexts(inputs), rarity)
+        return measures if "overlap" in self.priors_for(inputs) else np.zeros_like(measures)
+
+    def _answers(self) -> tuple[str, ...]:
+        return tuple(sorted(self.label2id or (), key=(self.label2id or {}).__getitem__))
+
+    def _probe_rows(self, inputs: Inputs) -> np.ndarray:
+        asked, first = text_key(inputs["question"]), UNSEEN_ANSWER + 1
+        for question, answers in self.probe_answers.items():
+            if question == asked:
+                rows = {answer: first + place for place, answer in enumerate(answers)}
+                return np.array([rows.get(text_key(it), UNSEEN_ANSWER) for it in inputs["choices"] or self._answers()])
+            first += len(answers)
+        return np.broadcast_to(np.int64(NO_OPINION), len(inputs["choices"] or self.label2id or ()))
+
+    @property
+    def needs_frozen_models(self) -> bool:
+        """To answer a question, and not only to read its video."""
+        return any(name in ANSWERERS or (name == "matching" and self.task == "multiple_choice") for name in self.priors)
+
+    def with_priors(self, examples: list[Example], rows: Sequence[Inputs]) -> list[Example]:
+        """Give the examples of checked rows what their priors take. `encode` ends with this."""
+        if self.needs_frozen_models and not all("frozen" in row for row in rows):
+            if not (run := VideoQAProcessor.run_frozen_models):
+                raise ValueError(
+                    "This model's priors run frozen models, which takes the mmft-hf package. Import mmft_hf, and load "
+                    "the model without trust_remote_code."
+                )
+            rows = run(self, rows)
+        for example, row in zip(examples, rows, strict=True):
+            example.priors = dict(row.get("frozen", ()))
+            if "overlap" in self.priors:
+                example.priors["overlap"] = self.measure_overlap(row)
+            if "probe" in self.priors:
+                example.priors["probe"] = self._probe_rows(row)
+            if self.priors:
+                example.empty_inputs = tuple(dict.fromkeys([*example.empty_inputs, *self.empty_inputs(row)]))
+        return examples
 
     def tokenize(self, texts: Iterable[str]) -> dict[str, list[int]]:
         """Each distinct text's tokens, as in mid-sentence. A "[SEP]" in a user's text is just text."""
@@ -205,4 +299,14 @@ def collate_features(examples: Sequence[Example]) -> dict[str, torch.Tensor]:
     for name, first in examples[0].features.items():
         arrays = [video[name] for video in videos.values()]
         batch[name] = torch.stack(arrays) if torch.is_tensor(first) else torch.from_numpy(np.stack(arrays))
+    return batch
+
+
+def collate_priors(examples: Sequence[Example]) -> dict[str, torch.Tensor]:
+    """Each prior's input as (questions, most candidates, ...), and the frozen states of all choices end to end."""
+    batch = {}
+    for name in examples[0].priors:
+        if all(name in example.priors for example in examples):
+            arrays = [torch.tensor(example.priors[name]) for example in examples]
+            batch[name] = torch.cat(arrays) if name == STATES else pad_sequence(arrays, batch_first=True)
     return batch

@@ -23,13 +23,13 @@ class GNNMProcessor(VideoQAProcessor):
         use_video: false for a model with d = 0.
     """
 
-    model_settings = ("task", "use_video")
+    model_settings = ("task", "priors", "use_video")
 
     use_video: bool = True
 
     @property
     def video_inputs(self) -> tuple[str, ...]:
-        return ("appearance", "motion") if self.use_video else ()
+        return self.with_prior_inputs(("appearance", "motion") if self.use_video else ())
 
     def encode(self, questions: Sequence[Inputs]) -> list[Example]:
         rows = [self.checked(row) for row in questions]
@@ -40,10 +40,11 @@ class GNNMProcessor(VideoQAProcessor):
             ids = [token for token in (cls, *ids, sep) if token is not None] or [self.tokenizer.unk_token_id]
             self.check_length(text, len(ids))
             arrays[text] = np.array(ids, np.int32)
-        return [
+        examples = [
             Example([arrays[text] for text in own], len(row["choices"]), self.features(row))
             for row, own in zip(rows, texts, strict=True)
         ]
+        return self.with_priors(examples, rows)
 
     def collate_tokens(self, examples: Sequence[Example]) -> dict[str, Any]:
         texts = {array.tobytes(): array for example in examples for array in example.tokens}  # each is read once

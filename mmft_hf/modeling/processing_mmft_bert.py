@@ -1,7 +1,7 @@
 """From a question, its choices and a video's words to MMFT-BERT's packed tokens."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from itertools import chain
 from typing import Any, Literal, NamedTuple
 
@@ -10,7 +10,7 @@ import torch
 from transformers.utils import logging
 
 from .formats import Layout, Span, TaskName, check_at_least
-from .overlap import measure_overlap, rarities
+from .priors import PRIOR_INPUTS, apply_switches
 from .processing import Example, Inputs, VideoQAProcessor
 from .streams import CONCEPTS, STREAMS, SUBTITLES, Stream, StreamKey, context_streams, encoder_passes
 from .windows import (
@@ -18,7 +18,7 @@ from .windows import (
     Passage,
     is_tvqa_rate,
     most_relevant,
-    overlapping,
+    passages_near,
     relevance,
     tvqa_frames,
     tvqa_subtitles,
@@ -49,7 +49,6 @@ class MMFTBertExample(Example):
     """For each encoder pass, its `tokens` as rows of ids, types and marks, and the `lengths` of its parts."""
 
     lengths: list[list[int]]
-    overlap: np.ndarray | None
 
 
 @dataclass(eq=False, repr=False)
@@ -62,11 +61,10 @@ class MMFTBertProcessor(VideoQAProcessor):
     ```
 
     Args:
-        streams, single_bert, layout, word_marks, word_overlap: as in the model's config. A token's mark says whether it
+        streams, single_bert, layout, word_marks: as in the model's config. A token's mark says whether it
             also occurs in the question, whether it occurs in the context, whether that is inside the time span, and
             whether it is in the lines that best match the question. A choice's [CLS] is marked with the share of its
             new words that the context has.
-        common_words: for `word_overlap`, those of the training questions and choices, commonest first.
         max_length: tokens per context, question and choice. Only the context is ever cut.
         window, window_margin: "overlap" reads the cues within so many seconds of the span. "tvqa" is that benchmark's
             rule, by which a span of NaN means 10 to 30 seconds.
@@ -74,7 +72,7 @@ class MMFTBertProcessor(VideoQAProcessor):
         token_types: tell the encoder which tokens are the choice's. The paper's program does not.
     """
 
-    model_settings = ("streams", "single_bert", "layout", "word_marks", "word_overlap")
+    model_settings = ("streams", "single_bert", "layout", "word_marks", "priors")
 
     task: TaskName = "multiple_choice"
     streams: list[StreamKey] = field(default_factory=lambda: ["q", "v", "s"])
@@ -86,11 +84,12 @@ class MMFTBertProcessor(VideoQAProcessor):
     window_margin: float = 2.0
     truncation: Literal["relevance", "end"] = "relevance"
     token_types: bool = True
-    word_overlap: bool = False
-    common_words: list[str] = field(default_factory=list)
+    word_overlap: InitVar[bool] = False
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, word_overlap: bool) -> None:  # type: ignore[override]
         super().__post_init__()
+        if word_overlap:
+            self.priors = apply_switches({"word_overlap": True}, self.priors)
         check_at_least(16, self, "max_length")
         check_at_least(0, self, "window_margin")
         if self.tokenizer.cls_token_id is None or self.tokenizer.sep_token_id is None:
@@ -100,39 +99,35 @@ class MMFTBertProcessor(VideoQAProcessor):
 
     @property
     def video_inputs(self) -> tuple[str, ...]:
-        return tuple(filter(None, (STREAMS[key].video_input for key in self.streams)))
+        own = filter(None, (STREAMS[key].video_input for key in self.streams))
+        others = (PRIOR_INPUTS[name] for name in self.priors if name != "overlap")  # that reads the streams' words
+        return tuple(dict.fromkeys([*own, *others]))
 
     def contexts(self, inputs: Inputs) -> dict[Stream, list[Passage]]:
         """The concepts and subtitles that one question reads, before truncation."""
         return {stream: self._context(inputs, stream) for stream in context_streams(self.streams)}
 
+    def dialogue(self, inputs: Inputs) -> list[Passage]:
+        return self._context(inputs, SUBTITLES) if SUBTITLES.video_input in self.video_inputs else []
+
+    def overlap_contexts(self, inputs: Inputs) -> list[list[Passage]]:
+        return list(self.contexts(inputs).values())
+
     def _context(self, inputs: Inputs, stream: Stream) -> list[Passage]:
-        cues, span = inputs[str(stream.video_input)], self._span(inputs)
-        if isinstance(cues, str):
-            cues = cues.splitlines()
-        if not len(cues) or isinstance(cues[0], str):
-            passages = [Passage(text, True) for text in cues]
-        elif span is None:
-            passages = [Passage(cue["text"], True) for cue in cues]
-        elif self.window == "tvqa" and (stream is SUBTITLES or is_tvqa_rate(cues)):
+        cues, span = inputs[str(stream.video_input)], self.span(inputs)
+        is_timed = span is not None and len(cues) and not isinstance(cues[0], str)
+        if span and is_timed and self.window == "tvqa" and (stream is SUBTITLES or is_tvqa_rate(cues)):
             rule = tvqa_subtitles if stream is SUBTITLES else tvqa_frames
             passages = [Passage(cues[index]["text"], True) for index in rule(cues, span)]
         else:  # the margin allows for subtitles that run early or late; frames do not
-            inside = set(overlapping(cues, span))
-            near = overlapping(cues, span, self.window_margin) if stream is SUBTITLES else sorted(inside)
-            passages = [Passage(cues[index]["text"], index in inside) for index in near]
+            passages = passages_near(cues, span, self.window_margin if stream is SUBTITLES else 0)
         if stream is CONCEPTS:
             return [Passage(" , ".join(unique_labels([passage.text for passage in passages])), True)]
         return passages
 
-    def _span(self, inputs: Inputs) -> Span | None:
-        span = Span.of(inputs.get("start"), inputs.get("end"))
-        if not self.use_time_spans:
-            return None
-        if span == Span():
-            is_nan = inputs.get("start") is not None
-            return TVQA_UNKNOWN_SPAN if is_nan and self.window == "tvqa" else None
-        return span
+    def span(self, inputs: Inputs) -> Span | None:
+        is_nan = inputs.get("start") is not None and self.use_time_spans and self.window == "tvqa"
+        return super().span(inputs) or (TVQA_UNKNOWN_SPAN if is_nan else None)
 
     def encode(self, questions: Sequence[Inputs]) -> list[Example]:
         examples: list[Example] = []
@@ -142,7 +137,8 @@ class MMFTBertProcessor(VideoQAProcessor):
             asked = (text for row in rows for text in (row["question"], *row["choices"]))
             read = (passage.text for context in contexts for passages in context.values() for passage in passages)
             tokens = self.tokenize(chain(["."], asked, read))
-            examples += [self._example(row, context, tokens) for row, context in zip(rows, contexts, strict=True)]
+            own = [self._example(row, context, tokens) for row, context in zip(rows, contexts, strict=True)]
+            examples += self.with_priors(own, rows)
         return examples
 
     def _example(self, row: Inputs, contexts: dict[Stream, list[Passage]], tokens: dict[str, Tokens]) -> Example:
@@ -168,12 +164,8 @@ class MMFTBertProcessor(VideoQAProcessor):
             arrays.append(np.array([ids, [run.token_type for run in runs for _ in run.ids], all_marks], np.int32))
             lengths.append([sum(len(run.ids) for run in part) for part in parts])
 
-        overlap = None
-        if self.word_overlap:
-            rarity = rarities(tuple(self.common_words))
-            overlap = measure_overlap(row["question"], row["choices"], contexts.values(), rarity)
         empty = tuple(str(stream.video_input) for stream, size in sizes.items() if not size)
-        return MMFTBertExample(arrays, len(choices), self.features(row), empty, lengths=lengths, overlap=overlap)
+        return MMFTBertExample(arrays, len(choices), self.features(row), empty, lengths=lengths)
 
     def _truncate(
         self, passages: list[Passage], tokens: dict[str, Tokens], question: Tokens, choices: list[Tokens], room: int
@@ -234,6 +226,4 @@ class MMFTBertProcessor(VideoQAProcessor):
             batch["token_type_ids"] = token_type_ids
         if self.word_marks:
             batch["mark_ids"] = mark_ids
-        if self.word_overlap:
-            batch["overlap"] = torch.cat([torch.as_tensor(example.overlap) for example in examples])
         return batch

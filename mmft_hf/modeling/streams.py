@@ -18,7 +18,8 @@ QUESTION = Stream("q", "question")
 CONCEPTS = Stream("v", "concepts", "concepts")
 SUBTITLES = Stream("s", "subtitles", "subtitles")
 FRAMES = Stream("img", "frames", "appearance")
-WORD_OVERLAP = Stream("w", "word overlap")  # it has no encoder, and is only scored beside the others
+FROZEN_STATES = Stream("f", "frozen states")  # of the priors `vqa` and `reader`
+OVERLAP_KEY = "w"  # among the scores by stream, those of the prior `overlap`
 
 STREAMS = {stream.key: stream for stream in (QUESTION, CONCEPTS, SUBTITLES, FRAMES)}
 CONTEXT_STREAMS = (CONCEPTS, SUBTITLES)

@@ -1,7 +1,7 @@
 """Which of a video's cues a question gets to read."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,18 @@ def overlapping(cues: Sequence[Cue], span: Span, margin: float = 0.0) -> list[in
     """The cues that touch the span, once it is widened by `margin` seconds each way."""
     start, end = span.bounds
     return [index for index, cue in enumerate(cues) if cue["end"] >= start - margin and cue["start"] <= end + margin]
+
+
+def passages_near(cues: Any, span: Span | None, margin: float) -> list[Passage]:
+    """The cues within `margin` seconds of a span; or all of them, as of plain text."""
+    if isinstance(cues, str):
+        cues = cues.splitlines()
+    if not len(cues) or isinstance(cues[0], str):
+        return [Passage(text, True) for text in cues]
+    if span is None:
+        return [Passage(cue["text"], True) for cue in cues]
+    inside = set(overlapping(cues, span))
+    return [Passage(cues[index]["text"], index in inside) for index in overlapping(cues, span, margin)]
 
 
 def tvqa_subtitles(cues: Sequence[Cue], span: Span) -> list[int]:
@@ -57,7 +69,7 @@ def unique_labels(texts: Sequence[str]) -> list[str]:
     return [label for label in dict.fromkeys(map(str.strip, labels)) if label]
 
 
-def relevance(passages: Sequence[Sequence[int]], query: Sequence[int]) -> np.ndarray:
+def relevance(passages: Sequence[Sequence[Any]], query: Sequence[Any]) -> np.ndarray:
     """How well each passage, with its neighbours, matches the query. Tokens that few passages have count most."""
     wanted = set(query)
     matches = [wanted.intersection(passage) for passage in passages]
@@ -73,7 +85,7 @@ def with_neighbours(scores: np.ndarray) -> np.ndarray:
     return np.convolve(scores, [0.15, 0.3, 0.6, 1.0, 0.7, 0.4, 0.2])[3:-3]
 
 
-def most_relevant(passages: Sequence[Sequence[int]], query: Sequence[int], budget: int) -> list[int]:
+def most_relevant(passages: Sequence[Sequence[Any]], query: Sequence[Any], budget: int) -> list[int]:
     """The best passages that hold `budget` tokens between them, in their own order."""
     chosen: list[int] = []
     for index in np.argsort(-relevance(passages, query), kind="stable").tolist():

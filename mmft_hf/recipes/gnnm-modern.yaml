@@ -2,8 +2,8 @@
 # table.
 base: gnnm-small
 appearance_backbone: google/siglip2-base-patch16-224
-frames_per_clip: 2
-answer_matching: 50
+frames_per_clip: 1
+priors: [matching, probe, vqa]
 
 num_train_epochs: 10
 learning_rate: 1.0e-3

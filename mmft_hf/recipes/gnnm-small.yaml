@@ -5,6 +5,7 @@ standardize_features: true
 feature_dropout: 0.5
 scene_noise: 0.7
 motion_scale: 0.1
+priors: [probe]
 
 num_train_epochs: 60
 per_device_train_batch_size: 36

@@ -4,7 +4,7 @@ encoder: cross-encoder/ms-marco-MiniLM-L6-v2
 share_encoder: true
 layout: choice_first
 word_marks: true
-word_overlap: true
+priors: [overlap]
 window_margin: 8
 max_length: 192
 

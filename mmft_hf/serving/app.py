@@ -17,6 +17,7 @@ def build_app(pipeline: VideoQuestionAnsweringPipeline, name: str) -> gr.Blocks:
     """A page with just the fields that the model reads. Uploads are deleted after a day, and when the app stops."""
     config, processor = pipeline.model.config, pipeline.processor
     multiple_choice = pipeline.predictor.task.has_choices
+    optional = "if you like, " if pipeline.answers_freely else ""
 
     def answer(video: str | None, question: str, choices: str, subtitles: str | None, start: str, end: str) -> str:
         lines = [line.strip() for line in (choices or "").splitlines() if line.strip()]
@@ -24,7 +25,7 @@ def build_app(pipeline: VideoQuestionAnsweringPipeline, name: str) -> gr.Blocks:
             return _notice("Add a video first.")
         if not (question or "").strip():
             return _notice("Type a question first.")
-        if multiple_choice and len(lines) < 2:
+        if multiple_choice and len(lines) < 2 and (lines or not pipeline.answers_freely):
             return _notice("This model picks among choices. Give it at least two, one on each line.")
         try:
             span = {"start": start or None, "end": end or None}
@@ -44,7 +45,7 @@ def build_app(pipeline: VideoQuestionAnsweringPipeline, name: str) -> gr.Blocks:
                 video = gr.File(label="Video", elem_id="video")  # `gr.Video` would turn GIFs away
                 player = gr.HTML(visible=False, elem_id="player")
                 question = gr.Textbox(label="Question", max_lines=1)
-                choices = gr.Textbox(label="Choices, one on each line", lines=5, visible=multiple_choice)
+                choices = gr.Textbox(label=f"Choices, {optional}one on each line", lines=5, visible=multiple_choice)
                 with gr.Row(visible=processor.use_time_spans):
                     start = gr.Textbox(label="From", placeholder="the start, or 1:15", min_width=100)
                     end = gr.Textbox(label="To", placeholder="the end", min_width=100)

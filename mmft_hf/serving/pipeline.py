@@ -13,11 +13,15 @@ from transformers import AutoModel, Pipeline
 from transformers.pipelines import PIPELINE_REGISTRY
 
 from mmft_hf.acceleration.devices import default_device
+from mmft_hf.families import family_of
 from mmft_hf.inference import TASK, Precision, Prediction, Predictor, load_run
 from mmft_hf.media.reader import extract
 from mmft_hf.modeling.base import VideoQAConfig, VideoQAModel
+from mmft_hf.modeling.priors import ANSWERERS
 from mmft_hf.modeling.processing import Inputs, VideoQAProcessor
-from mmft_hf.run_folder import save_model
+from mmft_hf.priors.base import FrozenOptions
+from mmft_hf.priors.encoding import encode_rows
+from mmft_hf.run_folder import has_run, save_model
 from mmft_hf.tasks import Answer
 
 logger = logging.getLogger(__name__)
@@ -60,7 +64,8 @@ class VideoQuestionAnsweringPipeline(Pipeline):
     def load(cls, run: str | Path, **options: Any) -> Self:
         """The pipeline for a folder or a Hub id, with a plain message if that is no run."""
         options.setdefault("device", default_device())
-        return cls(*load_run(run), task=TASK, **options)
+        swaps = {name: options.pop(name, None) for name in ("vqa_model", "reader_model")}
+        return cls(*load_run(run, **swaps), task=TASK, **options)
 
     def __call__(
         self, video: Any = None, question: Any = None, *, batch_size: int | None = None, **options: Any
@@ -72,7 +77,7 @@ class VideoQuestionAnsweringPipeline(Pipeline):
                 dict of any arguments from `video` to `end`, or a list, data set or iterator of such dicts. The last
                 two are answered lazily.
             question: one text, or a list of them.
-            choices: needed by a multiple-choice model. They restrict an open-ended model's answers.
+            choices: needed by a multiple-choice model without `vqa` or `reader`. They restrict an open-ended one.
             subtitles: a file, cues or plain text. By default a file beside the video, a track in it, or its speech.
             start, end: the part that the question is about, in seconds or as "1:15".
             top_k: how many answers to give, 5 by default. With None, all.
@@ -124,23 +129,29 @@ class VideoQuestionAnsweringPipeline(Pipeline):
                 "`choices` must be one list of texts. To give each question its own, pass a list of dicts."
             )
         choices = [] if choices is None else list(map(str, choices))
-        if self.predictor.task.has_choices and len(choices) < 2:  # before a long video is read
+        if (
+            self.predictor.task.has_choices and len(choices) < 2 and (choices or not self.answers_freely)
+        ):  # before a long video is read
             raise ValueError("This model picks among choices. Give it at least two, with --choice or `choices`.")
         options |= {name: _seconds(options.get(name)) for name in ("start", "end")}
-        return {"question": question, "choices": choices} | extract(video, self.processor, **options)
+        asked: Inputs = {"question": question, "choices": choices}
+        return asked | extract(video, self.processor, **asked, **options)
+
+    @property
+    def answers_freely(self) -> bool:
+        """Whether a frozen answerer lets it answer in words of its own."""
+        return any(name in ANSWERERS for name in self.processor.priors)
 
     def _forward(self, batch: Sequence[Inputs], evidence: bool = False) -> list[Prediction]:
-        if self.predictor.task.answers:  # any choices only narrow its answers afterwards
-            batch = [inputs | {"choices": []} for inputs in batch]
-        examples = self.processor.encode(batch)
+        examples = encode_rows(self.processor, batch, FrozenOptions(self.predictor.dtype, propose=True))
         for inputs, example in zip(batch, examples, strict=True):
-            for name in (name for name in example.empty_inputs if inputs[name] != ""):  # "" is the caller's choice
+            for name in (name for name in example.empty_inputs if inputs.get(name) != ""):  # "" is the caller's choice
                 warning = "There are no %s for %r, or none near its time. The answer goes without."
                 logger.warning(warning, name, inputs["question"])
         return self.predictor.predict(examples, evidence=evidence)
 
     def postprocess(self, prediction: Prediction, choices: Sequence[str], top_k: int | None = 5) -> list[Answer]:
-        return self.predictor.task.rank(prediction.logits, choices, top_k)
+        return prediction.rank(self.predictor.task, choices, top_k)
 
     def explain(self, video: Any, question: str, **options: Any) -> str:
         """One question's answers and the evidence behind them, as HTML. `options` are those of a call."""
@@ -157,7 +168,14 @@ class VideoQuestionAnsweringPipeline(Pipeline):
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], **options: Any) -> None:
         """Save the model and the processor. The pipeline's own code needs this package, and is not copied."""
-        save_model(self.model, self.processor, Path(save_directory), **options)
+        folder = Path(save_directory)
+        if has_run(folder) and not family_of(self.model.config).tasks:
+            raise ValueError(f"{folder} holds a run already. Choose another folder.")
+        save_model(self.model, self.processor, folder, **options)
+        if not family_of(self.model.config).tasks:  # it has no training to tell of, so it can have a whole run's files
+            from mmft_hf.training.card import write_untrained_run
+
+            write_untrained_run(folder, self.model.config)
 
 
 PIPELINE_REGISTRY.register_pipeline(TASK, VideoQuestionAnsweringPipeline, pt_model=AutoModel)

@@ -4,26 +4,29 @@ import dataclasses
 import logging
 import math
 from collections.abc import Iterable, Sequence
-from functools import partial
-from typing import Any
+from copy import copy, deepcopy
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import nn
 from transformers import AutoModel, AutoTokenizer, PretrainedConfig
 
-from mmft_hf.data.examples import encode_questions
 from mmft_hf.data.inputs import VideoInputs, available_inputs
 from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.families.base import ModelFamily, TrainingPlan, TrainingSample
 from mmft_hf.families.words import read_word_vectors
 from mmft_hf.inference import load_run
 from mmft_hf.media.pretrained import ModelSource
+from mmft_hf.media.provenance import revision_of
 from mmft_hf.modeling.base import MODEL_FORMAT_VERSION, VideoQAModel
 from mmft_hf.modeling.feature_spec import FeatureSpec
+from mmft_hf.modeling.priors import SWITCHES, apply_switches
 from mmft_hf.modeling.processing import VideoQAProcessor
+from mmft_hf.priors.encoding import PRIORS
 from mmft_hf.questions import Question
 from mmft_hf.tasks import TASKS, task_of
+from mmft_hf.training.priors import PriorFit, prior_settings
 from mmft_hf.training.recipe import Recipe
 from mmft_hf.training.settings import Sources
 
@@ -44,10 +47,21 @@ class Builder:
         if task not in family.tasks:
             answered = " and ".join(family.tasks).replace("_", " ")
             raise ValueError(f"{family.name} answers {answered}, and {table.source} is {task}. Use another model.")
-        parent, settings = self._inherited(self.sources.init_from) if self.sources.init_from else (None, self._fresh())
-        settings["task"] = task
-        self.plan = TrainingPlan(settings, recipe.overridden, table.source, available_inputs(table), train, parent)
+        parent = load_run(self.sources.init_from) if self.sources.init_from else (None, None)
+        settings = self._inherited(*parent) if parent[0] else self._fresh()
+        if "priors" in recipe.overridden:  # over any switch in the recipe
+            settings = {name: it for name, it in settings.items() if name not in SWITCHES.keys() - recipe.overridden}
+        named = apply_switches(
+            {it: settings[it] for it in SWITCHES.keys() & recipe.overridden},
+            settings["priors"] if "priors" in recipe.overridden else (),
+        )
+        settings["task"], settings["priors"] = task, apply_switches(settings, settings.get("priors", ()))
+        available = available_inputs(table)
+        self.plan = TrainingPlan(
+            settings, recipe.overridden, table.source, available, train, parent[0], parent[1], named
+        )
         settings |= (derived := family.derive_settings(self.plan))
+        settings |= prior_settings(family, self.plan)
         self.settled = {name: derived[name] for name in family.settled_settings}  # for the recipe that repeats the run
 
         self.config = family.config_class(**_only(settings, family.config_class))
@@ -57,12 +71,22 @@ class Builder:
         self.processor.tokenizer.model_max_length = min(self.processor.tokenizer.model_max_length, positions)
         self._refuse_unused_overrides()
         family.check(self.config, self.processor, self.plan)
+        for name in self.config.priors:
+            PRIORS[name].check(self.processor)
+
+    def copy(self) -> Self:
+        """One that builds a model of its own."""
+        other = copy(self)
+        other.config, other.processor = deepcopy(self.config), copy(self.processor)
+        return other
 
     def _refuse_unused_overrides(self) -> None:
         has_encoder, settings = self.config.encoder_config is not None, self.recipe.settings
         needs = {
             "a model without an `encoder`": (not has_encoder, ("word_vectors", "word_size")),
             "an `encoder`": (has_encoder, ("encoder_layer", "freeze_encoders")),
+            "the prior `vqa`": ("vqa" in self.config.priors, ("vqa_model", "vqa_frames")),
+            "the prior `reader`": ("reader" in self.config.priors, ("reader_model",)),
             "frame features": (self.processor.feature_shapes, ("questions_per_video",)),
             "`halve_every`": (settings.get("halve_every"), ("second_stage_halve_every",)),
             **{f"{name} questions": (name == self.config.task, task.settings) for name, task in TASKS.items()},
@@ -71,9 +95,9 @@ class Builder:
             if not met and (unused := [name for name in names if name in self.recipe.overridden and settings[name]]):
                 raise ValueError(f"{unused[0]} would do nothing here: it is for {need}.")
 
-    def _inherited(self, run: str) -> tuple[VideoQAModel, dict[str, Any]]:
-        """An earlier run's model, and its settings under the overrides."""
-        model, processor = load_run(run)
+    def _inherited(self, model: Any, processor: Any) -> dict[str, Any]:
+        """An earlier run's settings, under the overrides."""
+        run = self.sources.init_from
         if model.config.model_type != self.recipe.model_type:
             raise ValueError(f"{run} is a {model.config.model_type} model. Fine-tune it with a recipe for that model.")
         spec = processor.feature_spec
@@ -84,7 +108,7 @@ class Builder:
         settings = _fields(processor) | _fields(model.config) | {"format_version": MODEL_FORMAT_VERSION}
         for name in (name for task in TASKS.values() for name in task.settings):  # these are about the data
             settings.pop(name, None)
-        return model, settings | self.recipe.applied() | {"feature_spec": dataclasses.replace(spec, imported=[])}
+        return settings | self.recipe.applied() | {"feature_spec": dataclasses.replace(spec, imported=[])}
 
     def _fresh(self) -> dict[str, Any]:
         settings = self.recipe.settings | {"feature_spec": FeatureSpec(**self.recipe.of(FeatureSpec))}
@@ -102,12 +126,16 @@ class Builder:
         """The model for the answers in `train`, and for features like theirs in `inputs`."""
         config, processor, parent = self.config, self.processor, self.plan.parent
         plan = dataclasses.replace(self.plan, questions=train)
-        sample = TrainingSample(_sample_features(train, inputs), partial(encode_questions, processor, inputs=inputs))
-        if not (parent and parent.config.task == config.task):
-            config.id2label = config.label2id = {}
+        sample = TrainingSample(_sample_features(train, inputs, processor.feature_shapes))
+        same_task = parent and parent.config.task == config.task
+        config.id2label, config.label2id = (parent.config.id2label, parent.config.label2id) if same_task else ({}, {})
         config.update(task_of(config).fit(train, self.sources.max_answers))
         config.update({f"{name}_size": features.shape[-1] for name, features in sample.features.items()})
-        processor.feature_spec, processor.label2id = inputs.spec, config.label2id
+        frozen = filter(None, (PRIORS[name].frozen_model(processor) for name in config.priors))
+        pinned = {name: revision_of(name) for name in frozen if name not in inputs.spec.revisions}
+        processor.feature_spec = dataclasses.replace(inputs.spec, revisions=inputs.spec.revisions | pinned)
+        processor.label2id = config.label2id
+        priors = PriorFit(config, processor, plan, inputs)
 
         model = self.family.model_class(config)
         with torch.no_grad():
@@ -116,6 +144,7 @@ class Builder:
             else:
                 self._load_pretrained(model)
             self.family.fit(model, processor, plan, sample)
+        priors.apply(model, self.family)
         return model
 
     def _load_pretrained(self, model: VideoQAModel) -> None:
@@ -148,11 +177,12 @@ def load_encoder_config(name: str, layer: int = -1) -> PretrainedConfig:
     return config
 
 
-def _sample_features(questions: Sequence[Question], inputs: VideoInputs) -> dict[str, torch.Tensor]:
+def _sample_features(
+    questions: Sequence[Question], inputs: VideoInputs, names: Iterable[str]
+) -> dict[str, torch.Tensor]:
     """The features of some of the questions' videos, spread over them all."""
     videos = list({question.video_id: question for question in questions}.values())
     rows = [inputs[question] for question in videos[:: math.ceil(len(videos) / _SAMPLE_VIDEOS)]]
-    names = [kind.name for kind in inputs.kinds if kind.is_array]
     return {name: torch.from_numpy(np.stack([row[name] for row in rows])) for name in names}
 
 
@@ -163,7 +193,8 @@ def _inherit(family: ModelFamily, model: VideoQAModel, parent: VideoQAModel) -> 
         return {id(weight) for module in modules for weight in module.state_dict(keep_vars=True).values()}
 
     inherited = parent.state_dict()
-    fresh, core = weights_of(family.fresh_modules(model, parent)), weights_of(family.core_modules(model))
+    priors = map(model.get_submodule, model.config.priors)  # `PriorFit` fills these
+    fresh, core = weights_of([*family.fresh_modules(model, parent), *priors]), weights_of(family.core_modules(model))
     for name, weight in model.state_dict(keep_vars=True).items():
         if name not in inherited and id(weight) in core:
             raise ValueError(f"With the new settings, {name} would start untrained. Fine-tune without them.")

@@ -8,16 +8,18 @@ import jinja2
 import yaml
 from huggingface_hub import EvalResult, ModelCardData
 
+from mmft_hf.data.seen import SeenVideos
 from mmft_hf.datasets_scripts.table import CARD_FILE
 from mmft_hf.evaluation.records import read_metrics
 from mmft_hf.evaluation.wording import CONTROL_NAMES, METRIC_NAMES, caveats, coverage, figure, lacking_inputs
 from mmft_hf.families import FAMILIES
-from mmft_hf.files import read_json, write_text
+from mmft_hf.files import read_json, write_json, write_text
 from mmft_hf.inference import TASK
 from mmft_hf.media.kinds import input_kind
 from mmft_hf.media.pretrained import ModelSource
 from mmft_hf.media.provenance import RESNEXT
-from mmft_hf.run_folder import CONFIG_FILE, RECIPE_FILE
+from mmft_hf.priors.encoding import PRIORS
+from mmft_hf.run_folder import CONFIG_FILE, METRICS_FILE, RECIPE_FILE
 from mmft_hf.tasks import task_of
 from mmft_hf.training.local_paths import is_local, local_models, without_paths
 
@@ -29,6 +31,14 @@ def write_card(run: Path, home: Path | None = None) -> None:
     write_text(run / CARD_FILE, render_card(run, home=home))
 
 
+def write_untrained_run(run: Path, config: Any) -> None:
+    """The records of a saved model that has learnt from nothing, and its card."""
+    write_text(run / RECIPE_FILE, yaml.safe_dump({"model_type": config.model_type}))
+    write_json(run / METRICS_FILE, {"evaluations": []})
+    SeenVideos().write(run)
+    write_card(run)
+
+
 def render_card(run: Path, repo_id: str | None = None, license: str | None = None, home: Path | None = None) -> str:
     """The card for the repository `repo_id`, or for use inside the folder. It holds no path of this machine."""
     family, home = FAMILIES[(settings := read_json(run / CONFIG_FILE))["model_type"]], home or run
@@ -37,14 +47,17 @@ def render_card(run: Path, repo_id: str | None = None, license: str | None = Non
     kinds = [input_kind(name, spec) for name in processor.video_inputs]
     makers = {kind.name: None if kind.name in spec.imported else kind.model for kind in kinds}
     recipe = yaml.safe_load((run / RECIPE_FILE).read_bytes())
-    recipe, metrics, makers = without_paths([recipe, read_metrics(run), makers], local_models(run))
-    training, evaluations = metrics["training"], metrics.get("evaluations", [])
+    frozen = {name: PRIORS[name].frozen_model(processor) for name in config.priors}
+    recipe, metrics, makers, frozen = without_paths([recipe, read_metrics(run), makers, frozen], local_models(run))
+    training, evaluations = metrics.get("training"), metrics.get("evaluations", [])
     name = repo_id.rpartition("/")[2] if repo_id else home.resolve().name
 
-    parents = [recipe.get("init_from") or recipe.get("encoder"), *makers.values()]
+    parents: list[Any] = [recipe.get("init_from") or recipe.get("encoder"), *makers.values()] if training else []
     parents = [it for it in dict.fromkeys(parents) if it not in (None, RESNEXT) and not is_local(it)]
-    dataset = training["dataset"] | {"hub_id": training.get("dataset_on_hub")}
-    benchmarks = training["benchmarks"]  # their terms may also bind what is trained on them
+    dataset: Any = (
+        training["dataset"] | {"hub_id": training.get("dataset_on_hub")} if training else {"fingerprint": None}
+    )
+    benchmarks = training["benchmarks"] if training else []  # their terms may also bind what is trained on them
     metadata = ModelCardData(
         license=license or ("other" if benchmarks else "apache-2.0"),
         license_name="-".join([*benchmarks, "terms"]) if benchmarks and not license else None,
@@ -53,7 +66,7 @@ def render_card(run: Path, repo_id: str | None = None, license: str | None = Non
         tags=["mmft-hf", TASK, config.model_type],
         base_model=parents or None,
         base_model_relation="finetune" if parents else None,
-        datasets=[dataset["hub_id"] or dataset["name"]],
+        datasets=[dataset["hub_id"] or dataset["name"]] if training else None,
         model_name=name,
         eval_results=[result for report in evaluations for result in _results(report, dataset)] or None,
     )
@@ -71,6 +84,9 @@ def render_card(run: Path, repo_id: str | None = None, license: str | None = Non
         processor=processor,
         spec=spec,
         makers=makers,
+        frozen=frozen,
+        terms={model: PRIORS[name].licence_and_limits.get(model) for name, model in frozen.items() if model},
+        needs_package=processor.needs_frozen_models,
         local=[it for it in dict.fromkeys(makers.values()) if it and is_local(it)],
         recipe=yaml.safe_dump(recipe, sort_keys=False, default_flow_style=False),
         training=training,

@@ -15,6 +15,7 @@ from transformers import PretrainedConfig, TrainingArguments
 from mmft_hf.families import FAMILIES, ModelFamily
 from mmft_hf.media.kinds import INPUT_KINDS
 from mmft_hf.modeling.feature_spec import FeatureSpec
+from mmft_hf.modeling.priors import SWITCHES
 from mmft_hf.tasks import TASKS
 from mmft_hf.training.settings import TRAINER_SETTINGS, Selection, Sources, VideoQAArguments
 
@@ -22,6 +23,8 @@ RECIPES = Path(__file__).parent.parent / "recipes"
 
 _DERIVED = {  # these follow from the data or from other settings
     *("format_version", "encoder_config", "vocab_size", "count_mean", "count_std"),
+    *("prior_weights", "open_bias", "probe_size", "prior_states_size"),
+    *("common_words", "openings", "fixed_questions", "probe_answers"),
     *("tokenizer", "feature_spec", "revisions", "imported"),
     *(field.name for field in dataclasses.fields(PretrainedConfig)),
 }
@@ -37,7 +40,8 @@ def setting_types(family: ModelFamily) -> dict[str, Any]:
     owners = (VideoQAArguments, Selection, Sources, FeatureSpec, family.config_class, family.processor_class)
     others = {*_DERIVED, *_UNSUPPORTED, *family.derived_settings, *(f"{name}_size" for name in INPUT_KINDS)}
     fields = (field for owner in owners for field in dataclasses.fields(owner) if field.init)
-    return {field.name: field.type for field in fields if field.name not in others}
+    switches = dict.fromkeys(SWITCHES, bool | float)
+    return {field.name: field.type for field in fields if field.name not in others} | switches
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,8 +62,9 @@ class Recipe:
         """Read a shipped recipe or a YAML file, and apply overrides, which may be text as on a command line."""
         written, overrides = _read(source, Path(), []), dict(overrides)
         model_type = written.pop("model_type", None)
-        if model_type not in FAMILIES:
-            raise ValueError(f"{source} needs a `base` recipe, or a `model_type` of {' or '.join(FAMILIES)}.")
+        trainable = [name for name, family in FAMILIES.items() if family.tasks]
+        if model_type not in trainable:
+            raise ValueError(f"{source} needs a `base` recipe, or a `model_type` of {' or '.join(trainable)}.")
         settings = {name: _typed(model_type, name, value) for name, value in (written | overrides).items()}
         if "init_from" in written:  # such a recipe is about changes to that run, like a command line
             overrides |= _entries(Path(source))

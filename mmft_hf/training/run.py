@@ -18,8 +18,10 @@ from mmft_hf.data.examples import count_empty_inputs, encode_questions, gather_f
 from mmft_hf.data.inputs import VideoInputs
 from mmft_hf.data.seen import SeenVideos
 from mmft_hf.datasets_scripts.table import CUSTOM, Table
+from mmft_hf.evaluation.findings import CROSS_VALIDATION
 from mmft_hf.evaluation.records import as_record, read_metrics
-from mmft_hf.evaluation.report import evaluate_predictor
+from mmft_hf.evaluation.report import Report, cross_validated, evaluate_predictor
+from mmft_hf.evaluation.wording import headline
 from mmft_hf.files import write_json, write_text
 from mmft_hf.hub import open_repository, push
 from mmft_hf.media.provenance import digest
@@ -27,13 +29,15 @@ from mmft_hf.modeling.processing import Example
 from mmft_hf.processes import is_main_process
 from mmft_hf.questions import Question
 from mmft_hf.run_folder import METRICS_FILE, RECIPE_FILE, locked, replacing_run, save_model
-from mmft_hf.tasks import Task, task_of
+from mmft_hf.tasks import Task
 from mmft_hf.training.batches import EncodedQuestions
 from mmft_hf.training.build import Builder
 from mmft_hf.training.card import write_card
 from mmft_hf.training.checkpoints import Checkpoints
+from mmft_hf.training.cross_validation import answers_of_folds, predict_folds
+from mmft_hf.training.priors import HeldOut, weigh, weigh_proposals
 from mmft_hf.training.recipe import Recipe
-from mmft_hf.training.selection import split_for_training
+from mmft_hf.training.selection import folds, split_for_training
 from mmft_hf.training.settings import FREE_TO_CHANGE, Selection, Sources, VideoQAArguments
 from mmft_hf.training.trainer import VideoQATrainer
 
@@ -68,7 +72,9 @@ def train(
     with locked(output_dir) if is_main_process() else nullcontext():
         run = _Run(recipe, table, args, overwrite)
         run.gather(store, skip_missing)
-        run.train(partial(trainer_class, **trainer_options))
+        make_trainer = partial(_make_trainer, trainer_class, **trainer_options)
+        run.train(make_trainer)
+        run.weigh_priors(make_trainer)
         run.save()
     if repo_id:
         push(output_dir, repo_id, public=public)
@@ -119,12 +125,11 @@ class _Run:
             "the questions that have their video": digest([row.id for row in self.train_rows + self.selection_rows]),
             "the videos": digest([self.table.content_of(video) for video in videos]),
             "the words that the model reads": _tokens_hash([*train.examples, *selection.examples]),
-            "the models that read the videos": digest([self.inputs.spec.revisions, self.inputs.spec.imported]),
+            "the models that read the videos": digest([processor.feature_spec.revisions, self.inputs.spec.imported]),
         }
         self.checkpoints.check(self.identity, self.overwrite)
 
         self.trainer = trainer = make_trainer(model, args, train_dataset=train, eval_dataset=selection)
-        trainer.compute_loss_func = trainer.compute_loss_func or _sparing_loss(task_of(model.config), self.train_rows)
         choosing = f"{len(selection):,} of {self.selected_on} choose the" if selection else "keeping the last"
         logger.info("Training on %s questions; %s checkpoint.", f"{len(trainer.train_dataset):,}", choosing)
         trainer.accelerator.wait_for_everyone()
@@ -136,6 +141,27 @@ class _Run:
         started = time.perf_counter()
         trainer.train(resume_from_checkpoint=str(latest) if latest else None)
         self.seconds = round(time.perf_counter() - started, 1)
+
+    def weigh_priors(self, make_trainer: Callable[..., VideoQATrainer]) -> None:
+        config, parts = self.trainer.model.config, []
+        self.cross_validation: Report | None = None
+        if self.selected_on == CROSS_VALIDATION:
+            parts = folds(self.table, self.train_rows, Selection(**self.recipe.of(Selection)))
+        held_out: list[HeldOut] = []
+        if len(parts) > 1:
+            predicted = predict_folds(self.builder, self.args, parts, self.inputs, make_trainer)
+            held_out = [it for fold in predicted for it in fold]
+            questions, answers = [it.question for it in held_out], answers_of_folds(config, predicted)
+            self.cross_validation = cross_validated(self.trainer.predictor(), self.inputs, questions, answers)
+            self.cross_validation.coverage = self.coverage
+            logger.info("%s", headline(self.cross_validation))
+        elif config.priors:
+            held_out = HeldOut.of(self.trainer.predictor(), self.selection_rows, self.inputs)
+        if config.priors and held_out:
+            config.prior_weights, config.open_bias = weigh(config, held_out), weigh_proposals(held_out)
+            logger.info(
+                "Weights: %s.", ", ".join(f"{name} {it:.2f}" for name, it in config.prior_weights.items()) or "all 1"
+            )
 
     def save(self) -> None:
         trainer, table, folder, parent = (
@@ -158,6 +184,7 @@ class _Run:
             "num_questions": len(learnt),
             "coverage": self.coverage,
             "without_input": self.without_input,
+            "model_labelled": table.model_labelled("train"),
             "selected_on": self.selected_on if self.selection_rows else None,
             "best_step": trainer.best_step(),
             "first_stage_steps": trainer.first_stage_steps,
@@ -165,7 +192,7 @@ class _Run:
             "seconds": self.seconds,
             "history": trainer.state.log_history,
         }
-        evaluations = []
+        evaluations = [as_record(self.cross_validation)] if self.cross_validation else []
         if self.selected_on and self.selection_rows:
             scoring = trainer.predictor(), self.inputs, table, self.selected_on, self.selection_rows, learnt
             report = evaluate_predictor(*scoring, progress=not self.args.disable_tqdm, seen=seen)
@@ -197,6 +224,14 @@ def _tokens_hash(examples: Sequence[Example]) -> str:
     for tokens in (tokens for example in examples for tokens in example.tokens):
         content.update(tokens.tobytes())
     return content.hexdigest()[:16]
+
+
+def _make_trainer(trainer_class: type[VideoQATrainer], model: Any, args: Any, **options: Any) -> VideoQATrainer:
+    trainer = trainer_class(model, args, **options)
+    trainer.compute_loss_func = trainer.compute_loss_func or _sparing_loss(
+        trainer.task, trainer.train_dataset.questions
+    )
+    return trainer
 
 
 def _sparing_loss(task: Task, questions: Sequence[Question]) -> Callable[..., torch.Tensor] | None:

@@ -59,14 +59,15 @@ class Selection:
 
     Args:
         select_on: "auto" takes the validation split if the table also has a labelled test split, and otherwise holds
-            out part of train, since validation is then the only test. "validation" takes that split if it exists.
+            out part of train, since validation is then the only test. If that makes fewer than 30 questions, it
+            learns from them too, and cross-validates. "validation" takes that split if it exists.
         holdout_fraction: the share of training videos to hold out. With 0, the last checkpoint is kept.
         holdout_pattern: videos whose ids give the same match for this regular expression are held out together. The
             default keeps a TV episode's clips together.
         train_fraction: train on this share of the training videos.
     """
 
-    select_on: Literal["auto", "validation", "holdout"] = "auto"
+    select_on: Literal["auto", "validation", "holdout", "cross-validation"] = "auto"
     holdout_fraction: float = 0.1
     holdout_pattern: str = r"(?i)^.*s\d+e\d+"
     train_fraction: float = 1.0

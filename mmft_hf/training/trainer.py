@@ -71,6 +71,7 @@ class VideoQATrainer(Trainer):
         self.first_stage_steps = args.first_stage_epochs * self.sampler.steps_per_epoch
         self.checkpoints = Checkpoints(Path(args.output_dir))
         self.saved_steps: set[int] = set()
+        self.keeps_checkpoints = True
 
     def train(self, resume_from_checkpoint: str | bool | None = None, **options: Any) -> Any:
         """Train, and end with the best weights. Returns the stock `TrainOutput`."""
@@ -138,13 +139,14 @@ class VideoQATrainer(Trainer):
         return Predictor(self.model, self.processor, self.args.compute_dtype, **model_arguments)
 
     def evaluate(self, eval_dataset: Any = None, *args: Any, metric_key_prefix: str = "eval", **kwargs: Any) -> Any:
-        """Log and return the task's metric, and each stream's."""
+        """Log and return the task's metric, and each stream's and prior's."""
         scored = self.eval_dataset if eval_dataset is None else EncodedQuestions.of(eval_dataset, self.processor)
         predictor = self.predictor(**self._stage_arguments(self.state.global_step))
         progress = None if self.args.disable_tqdm else "Scoring"
         predictions = predictor.predict(scored.examples, progress=progress, shard=True)
         logits = {"": [prediction.logits for prediction in predictions]}
-        logits |= {f"_{name}": [it.stream_logits[name] for it in predictions] for name in predictions[0].stream_logits}
+        parts = [prediction.stream_logits | prediction.prior_logits for prediction in predictions]
+        logits |= {f"_{name}": [own[name] for own in parts] for name in parts[0]}
         task, scores = self.task, {}
         truth = list(map(task.true_label, scored.questions))
         for stream, rows in logits.items():
@@ -190,6 +192,7 @@ class _EpochCallback(TrainerCallback):
         epoch_ends = state.global_step % self.trainer.sampler.steps_per_epoch == 0 or control.should_training_stop
         control.should_save |= epoch_ends or control.should_evaluate
         control.should_log |= control.should_save
+        control.should_save &= self.trainer.keeps_checkpoints
         control.should_evaluate = (epoch_ends or control.should_evaluate) and bool(self.trainer.eval_dataset)
 
     def on_epoch_end(self, args: VideoQAArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:

@@ -15,7 +15,7 @@ def train_mmft(tmp_path_factory, tiny_encoder, tvqa_table):
     def train(*settings):
         folder = tmp_path_factory.mktemp("mmft") / "run"
         data = ["--dataset", tvqa_table, "--encoder", tiny_encoder, "--output_dir", folder]
-        run("train", "mmft-small", *data, "--learning_rate", 1e-2, *QUIET, *settings)
+        run("train", "mmft-small", *data, "--learning_rate", 1e-2, "--select_on", "holdout", *QUIET, *settings)
         return folder
 
     return train
@@ -39,7 +39,18 @@ def train_gnnm(tmp_path_factory, tiny_backbone):
             "--frames_per_clip",
             2,
         ]
-        sizes = ["--hidden_size", 16, "--word_size", 4, "--num_train_epochs", 1, "--per_device_train_batch_size", 8]
+        sizes = [
+            "--hidden_size",
+            16,
+            "--word_size",
+            4,
+            "--select_on",
+            "validation",
+            "--num_train_epochs",
+            1,
+            "--per_device_train_batch_size",
+            8,
+        ]
         run(
             "train",
             "gnnm-small",

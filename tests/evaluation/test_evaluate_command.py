@@ -50,7 +50,7 @@ def test_a_model_that_watches_fails_on_swapped_videos(train_gnnm, evaluated):
     folder, table = train_gnnm("open_ended", *LEARNT)
     report = evaluated(folder, "--dataset", table)
     assert (report["split"], report["accuracy"], report["chose_checkpoint"]) == ("test", 1, False)
-    assert report["controls"] == {"no_video": pytest.approx(1 / 3), "swapped": 0}
+    assert report["controls"] == {"no_video": pytest.approx(1 / 3), "swapped": 0, "probe": 1}
     assert evaluated(folder, "--dataset", table, "--split", "val")["chose_checkpoint"]
 
 
@@ -77,7 +77,10 @@ def test_an_ensemble_averages_probabilities_and_a_comparison_is_paired(train_mmf
     each = [probabilities_of(folder, table, "val") for folder in runs]
     assert report.predicted.answers == np.mean(each, axis=0).argmax(axis=1).tolist()
     assert report.predicted.scores == pytest.approx(np.mean(each, axis=0).max(axis=1), abs=1e-4)
-    assert list(report.breakdowns["stream"]) == ["q", "s", "w"]
+    assert list(report.breakdowns["stream"]) == ["q", "s"] and list(report.breakdowns["prior"]) == [
+        "network",
+        "overlap",
+    ]
 
     other = report.comparison
     assert other.score.value == np.mean(each[0].argmax(axis=1) == [row.label for row in report.questions])

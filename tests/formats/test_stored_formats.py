@@ -11,7 +11,7 @@ import pytest
 from make_stored import logits
 
 REPOSITORY = Path(__file__).parents[2]
-FORMAT_COMMITS = {1: "a36119e772d7", 2: "d60b81189a49"}  # a new format version adds the commit that first wrote it
+FORMAT_COMMITS = {1: "a36119e772d7", 2: "d60b81189a49"}  # each released version's first commit
 
 
 @pytest.mark.parametrize("commit", FORMAT_COMMITS.values())

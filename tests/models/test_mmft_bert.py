@@ -49,7 +49,7 @@ def test_a_variant_trains_every_weight_and_reloads_to_the_same_logits(options, t
     output = model(**processor(**BATCH), labels=torch.tensor([2, 0]))
     output.loss.backward()
     assert output.logits.shape == (2, 5)
-    assert list(output.stream_logits) == list(model.config.stream_names)
+    assert list(output.stream_logits) == [*model.config.stream_names, *("w" for _ in model.config.priors)]
     assert not [name for name, parameter in model.named_parameters() if parameter.grad is None]
 
     model.save_pretrained(tmp_path)

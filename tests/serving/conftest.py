@@ -11,10 +11,11 @@ def tiny_detector(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def tiny_demo(tiny_encoder, tiny_backbone, tiny_detector):
+def tiny_demo(tiny_encoder, tiny_backbone, tiny_detector, answerers):
     """Runs the demo in a folder, on a few videos and with models of random weights."""
     briefly = ["--num_train_epochs", "1", "--disable_tqdm"]
     settings = {
+        "zero-shot": ["--vqa-model", answerers["blip"], "--reader-model", answerers["t5"]],
         "gnnm": [*briefly, f"--appearance_backbone={tiny_backbone}", "--hidden_size=16", "--word_size=8"],
         "mmft": [*briefly, f"--encoder={tiny_encoder}", f"--detector={tiny_detector}", "--detector_size=32"],
     }

@@ -25,7 +25,7 @@ def test_a_second_demo_keeps_what_is_there_and_shows_its_commands(demo, tiny_dem
     tiny_demo(demo)
     assert [file.stat().st_mtime_ns for file in kept] == before
     shown = [line.split()[2] for line in capsys.readouterr().out.splitlines() if line.startswith("$ mmft-hf")]
-    assert shown == ["prepare", "train", "evaluate", "ask"] * 2
+    assert shown == ["ask", "ask"] + ["prepare", "train", "evaluate", "ask"] * 2
 
 
 def test_a_folder_of_other_files_is_refused(tmp_path):

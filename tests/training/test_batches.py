@@ -55,7 +55,8 @@ def test_resident_features_collate_to_the_same_batch():
 
 def test_whole_episodes_are_held_out_when_validation_is_the_only_test(tvqa_table):
     table = Table.open(tvqa_table)
-    train, held_out, name = split_for_training(table, Selection())
+    train, held_out, name = split_for_training(table, Selection(select_on="holdout"))
     assert name == "held-out train" and len(train) + len(held_out) == len(table.questions("train"))
     assert held_out and not {row.video_id[:6] for row in train} & {row.video_id[:6] for row in held_out}
+    assert split_for_training(table, Selection()) == (train + held_out, [], "cross-validation")
     assert split_for_training(table, Selection(select_on="validation"))[1] == table.questions("validation")

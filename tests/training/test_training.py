@@ -55,7 +55,7 @@ def test_word_overlap_is_fitted_on_train_and_answers_before_any_step(mmft, tmp_p
 def test_the_weights_are_those_of_the_best_epoch(gnnm, tmp_path, monkeypatch):
     constant = "--lr_scheduler_type", "constant"
     after_one = train(gnnm, tmp_path / "one", *constant, "--num_train_epochs", 1)
-    scores = iter([torch.tensor(0.9), torch.tensor(0.1)])
+    scores = iter(torch.tensor([0.9, 0.1]).repeat_interleave(3))
     monkeypatch.setattr("mmft_hf.tasks.Task.question_scores", scripted(scores))
     torch.testing.assert_close(train(gnnm, tmp_path / "two", *constant), after_one)
 
@@ -64,7 +64,7 @@ def test_the_best_epoch_is_restored_for_an_encoder_that_renames_its_weights(mmft
     encoder = make_encoder(tmp_path / "encoder", model_type="nomic_bert")
     arguments = [*mmft, "--encoder", encoder, "--streams", "q", "--lr_scheduler_type", "constant", "--eval_on_start"]
     after_one = train(arguments, tmp_path / "one", "--num_train_epochs", 1)
-    scores = iter(torch.tensor([1.0, 0.9, 0.1]).repeat_interleave(3))  # the joint score, then q's and w's
+    scores = iter(torch.tensor([1.0, 0.9, 0.1]).repeat_interleave(4))  # the joint score, then its three parts'
     monkeypatch.setattr("mmft_hf.tasks.Task.question_scores", scripted(scores))
     torch.testing.assert_close(train(arguments, tmp_path / "two", "--num_train_epochs", 2), after_one)
 
@@ -161,9 +161,9 @@ def test_features_are_scaled_as_on_the_training_videos_and_answers_matched_by_th
 
     model, processor = (auto.from_pretrained(tmp_path / "run") for auto in (AutoModel, AutoProcessor))
     inputs = processor("what?", appearance=weights["matching.answers"][2].expand(2, 2, -1), motion=torch.zeros(2, 32))
-    matched, model.config.answer_matching = model(**inputs).logits, 0.0
+    matched = model(**inputs).prior_logits["matching"]
     likeness = weights["matching.answers"] @ (weights["matching.answers"][2] - weights["matching.mean"])
-    torch.testing.assert_close(matched[0] - model(**inputs).logits[0], 50 * likeness, atol=1e-3, rtol=0)
+    torch.testing.assert_close(matched[0], likeness, atol=1e-3, rtol=0)
 
 
 def test_the_task_comes_from_the_table(gnnm, mmft, tiny_encoder, tmp_path):

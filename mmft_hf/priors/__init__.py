@@ -1,0 +1,1 @@
+"""Priors: scores for answers that take no gradient training."""

@@ -1,0 +1,86 @@
+"""`matching`: the likeness of an answer's text to the frames, by the appearance backbone's text tower."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+import transformers
+
+from mmft_hf.acceleration.frozen import for_inference
+from mmft_hf.media.pretrained import ModelSource, quietly
+from mmft_hf.media.provenance import revision_of
+from mmft_hf.modeling.feature_spec import FeatureSpec
+from mmft_hf.modeling.priors import AnswerMatching
+from mmft_hf.modeling.processing import Inputs
+from mmft_hf.priors.base import FrozenOptions, Prior, PriorData
+from mmft_hf.priors.frozen import FrozenModel, Query, Response
+from mmft_hf.priors.responses import respond
+from mmft_hf.tasks import MultipleChoice, OpenEnded, task_of
+
+_MEAN_OF_VIDEOS = 256
+
+
+class TextTower(FrozenModel):
+    """Its response's state is the unit vector of the query's text."""
+
+    def __init__(self, source: ModelSource, dtype: torch.dtype) -> None:
+        config = source.config()
+        self.model = source.load(transformers.AutoModel, config, dtype=dtype)
+        del self.model.vision_model
+        self.model, self.length = for_inference(self.model, dtype), config.text_config.max_position_embeddings
+        with quietly():
+            self.tokenizer = source.part(transformers.AutoTokenizer, config=config)
+
+    @torch.inference_mode()
+    def respond(self, queries: Sequence[Query]) -> list[Response]:
+        # SigLIP reads its last position, so it needs the padding that it was trained with.
+        options = {"padding": "max_length", "truncation": True, "max_length": self.length, "return_tensors": "pt"}
+        ids = self.tokenizer([query.question for query in queries], **options).input_ids
+        vectors = self.model.get_text_features(ids.to(self.model.device)).pooler_output.float()
+        return [Response(vector[None]) for vector in torch.nn.functional.normalize(vectors, dim=-1).cpu().numpy()]
+
+
+def _tower_class(source: ModelSource) -> type[TextTower]:
+    return TextTower
+
+
+def _source(spec: FeatureSpec) -> ModelSource:
+    name = spec.appearance_backbone
+    return ModelSource(name, revision_of(name, spec.revisions.get(name)))
+
+
+def _embed(spec: FeatureSpec, texts: Sequence[str], options: FrozenOptions) -> np.ndarray:
+    queries = [Query(text.lower(), (), "") for text in texts]
+    return np.concatenate([it.states for it in respond(_tower_class, _source(spec), queries, options)])
+
+
+class Matching(Prior):
+    name, tasks, usual_weight = "matching", (MultipleChoice.name, OpenEnded.name), 50.0
+    licence_and_limits: ClassVar[dict[str, str]] = {
+        "google/siglip2-base-patch16-224": "Apache-2.0. It matches single pictures with short texts."
+    }
+
+    def frozen_model(self, processor: Any) -> str:
+        return processor.feature_spec.appearance_backbone
+
+    def check(self, processor: Any) -> None:
+        if not hasattr((source := _source(processor.feature_spec)).config(), "text_config"):
+            raise ValueError(
+                f"`matching` needs a backbone with a text tower, such as SigLIP or CLIP, not {source.name}."
+            )
+
+    def values(self, processor: Any, rows: Sequence[Inputs], options: FrozenOptions) -> list[dict[str, np.ndarray]]:
+        if not (choices := [choice for row in rows for choice in row["choices"]]):
+            return super().values(processor, rows, options)
+        ends = np.cumsum([len(row["choices"]) for row in rows])[:-1]
+        return [{self.name: own} for own in np.split(_embed(processor.feature_spec, choices, options), ends)]
+
+    def fit(self, config: Any, processor: Any, data: PriorData) -> dict[str, torch.Tensor]:
+        module = AnswerMatching(config.num_labels, config.appearance_size)
+        videos = list({id(row["appearance"]): row["appearance"] for row in data.rows}.values())
+        videos = videos[:: -(-len(videos) // _MEAN_OF_VIDEOS)]
+        module.mean.copy_(module.pool(torch.from_numpy(np.stack(videos))).mean(dim=0))
+        if answers := task_of(config).answers:
+            module.answers.copy_(torch.from_numpy(_embed(processor.feature_spec, answers, data.options)))
+        return module.state_dict()
