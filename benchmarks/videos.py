@@ -1,5 +1,6 @@
 """Work on video files: extraction against a plain program, and `ask` against a small video language model."""
 
+import resource
 import statistics
 from pathlib import Path
 
@@ -37,47 +38,55 @@ def first_and_further(answer, videos: list[str]) -> tuple[Result, Result]:
             times.append(now() - start)
     first, further = times[len(QUESTIONS) :: len(QUESTIONS)], times[len(QUESTIONS) :]
     del further[:: len(QUESTIONS)]
-    return seconds_only(statistics.median(first)), seconds_only(statistics.median(further))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    return Result(statistics.median(first), peak, 0, []), Result(statistics.median(further), peak, 0, [])
 
 
 def ours(run: str, videos: list[str]) -> tuple[Result, Result]:
-    from transformers import pipeline
+    import mmft_hf
 
-    import mmft_hf  # noqa: F401  (registers the task)
-
-    return first_and_further(pipeline("video-question-answering", model=run), videos)
+    return first_and_further(mmft_hf.load(run), videos)
 
 
 def smolvlm(videos: list[str]) -> tuple[Result, Result]:
+    return first_and_further(smolvlm_answerer(PEER, "Answer briefly."), videos)
+
+
+def smolvlm_answerer(name: str, request: str):
     """Greedy answers of a few tokens, with each video's frames encoded once and kept."""
     import numpy as np
     from transformers import AutoModelForImageTextToText, AutoTokenizer
 
     from mmft_hf.media.reader import sample_frames
 
-    model = AutoModelForImageTextToText.from_pretrained(PEER, dtype=DEFAULT).to(DEVICE)
-    tokenizer, side, encoded = AutoTokenizer.from_pretrained(PEER), model.config.vision_config.image_size, {}
+    model = AutoModelForImageTextToText.from_pretrained(name, dtype=DEFAULT).to(DEVICE)
+    tokenizer, side, encoded = AutoTokenizer.from_pretrained(name), model.config.vision_config.image_size, {}
     frame = f"<fake_token_around_image><global-img>{'<image>' * model.model.image_seq_len}<fake_token_around_image>"
 
     @torch.no_grad()
-    def answer(video: str, question: str) -> torch.Tensor:
+    def answer(video: str, question: str) -> str:
         if video not in encoded:
             pixels = np.stack([image.resize((side, side)) for _, image in sample_frames(video, FRAMES, size=side)])
             pixels = torch.from_numpy(pixels).permute(0, 3, 1, 2)[None].to(DEVICE, DEFAULT) / 127.5 - 1
             encoded[video] = torch.cat([*model.get_image_features(pixels).pooler_output]).flatten(0, -2)
-        prompt = f"<|im_start|>User: {frame * FRAMES}{question} Answer briefly.<end_of_utterance>\nAssistant:"
+        prompt = f"<|im_start|>User: {frame * FRAMES}{question} {request}<end_of_utterance>\nAssistant:"
         ids = tokenizer(prompt, return_tensors="pt").input_ids.to(DEVICE)
         embeddings = model.get_input_embeddings()(ids)
         embeddings[ids == model.config.image_token_id] = encoded[video]
-        return model.generate(inputs_embeds=embeddings, max_new_tokens=NEW_TOKENS, do_sample=False)
+        tokens = model.generate(inputs_embeds=embeddings, max_new_tokens=NEW_TOKENS, do_sample=False)
+        return tokenizer.decode(tokens[0], skip_special_tokens=True)
 
-    return first_and_further(answer, videos)
+    return answer
 
 
 def ask(options) -> None:
-    if not options.run or len(options.videos or []) < 2:
-        print("| ask: not run, since it needs --run and at least two --videos |")
+    if len(options.videos or []) < 2:
+        print("| ask: not run, since it needs at least two --videos |")
         return
-    pairs = zip(apart(ours, options.run, options.videos), apart(smolvlm, options.videos), strict=True)
-    for which, (our_result, peer) in zip(("a video's first question", "a further question"), pairs, strict=True):
-        report(f"`ask` with gnnm-small, {which}", our_result, "SmolVLM2-256M", peer, DEFAULT)
+    peer = apart(smolvlm, options.videos)
+    for run in filter(None, ("zero-shot", options.run)):
+        results = zip(
+            ("a video's first question", "a further question"), apart(ours, run, options.videos), peer, strict=True
+        )
+        for which, own, theirs in results:
+            report(f"`ask` with {Path(run).name}, {which}", own, "SmolVLM2-256M", theirs, DEFAULT)

@@ -62,7 +62,13 @@ class Prediction:
     def rank(self, task: Task, choices: Sequence[str], top_k: int | None) -> list[Answer]:
         if len(self.logits) and not self.others:
             return task.rank(self.logits, choices, top_k)
-        scored = zip([*task.answers[: len(self.logits)], *self.others], self.probabilities().tolist(), strict=True)
+        scored = list(
+            zip([*task.answers[: len(self.logits)], *self.others], self.probabilities().tolist(), strict=True)
+        )
+        if choices and len(self.logits):  # the vocabulary's share goes to those of the choices that are in it
+            known, scored = sum(score for _, score in scored[: len(self.logits)]), scored[len(self.logits) :]
+            learnt = task.rank(self.logits, [choice for choice in choices if choice not in self.others], None)
+            scored += [(it["answer"], known * it["score"]) for it in learnt]
         answers = [Answer(answer=text, score=score) for text, score in sorted(scored, key=lambda pair: -pair[1])]
         return answers[:top_k] or [Answer(answer="", score=0.0)]
 

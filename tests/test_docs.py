@@ -20,7 +20,7 @@ from mmft_hf.families.zero_shot import zero_shot
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-REFERENCE = runpy.run_path(ROOT / "docs/make_reference.py")
+REFERENCE = runpy.run_path(str(ROOT / "docs/make_reference.py"))
 STAND_INS = {
     r"\b(RUN|SEED\d|NEW|OLD)\b|mmft-demo/runs/gnnm": "runs/actions",
     r"\bDATA\b|data/tgif-qa": "data/actions",

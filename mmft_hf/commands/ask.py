@@ -86,9 +86,16 @@ def _ask_folder(args: argparse.Namespace, options: dict[str, Any]) -> None:
         raise ValueError(f"{args.questions} holds no questions. Write one on each line.")
     check_output(args.out)
     base = args.out.resolve().parent
-    rows = list(answer_folder(open_pipeline(args), Path(args.video), questions, base, choices=args.choice, **options))
-    write_csv(args.out, rows)
-    logger.info("Wrote %s answers to %s.", f"{sum(not row['error'] for row in rows):,}", args.out)
+    rows = []
+    try:
+        for row in answer_folder(
+            open_pipeline(args), Path(args.video), questions, base, choices=args.choice, **options
+        ):
+            rows.append(row)
+    finally:  # also after Ctrl-C
+        if rows:
+            write_csv(args.out, rows)
+            logger.info("Wrote %s answers to %s.", f"{sum(not row['error'] for row in rows):,}", args.out)
     if failed := {row["video"] for row in rows if row["error"]}:
         logger.warning(
             "%s videos could not be read, such as %s. The column `error` says why.", len(failed), min(failed)

@@ -69,6 +69,8 @@ def read(
     matched = match_columns(header, given, str(raw))
     logger.info("Columns: %s", matched)
     roles = matched.roles
+    if "model_answer" in roles:
+        records = list(map(_unescaped, records))
 
     suggested = [record.optional(roles.get("model_answer")) for record in records]
     fallback = "prediction" if "model_answer" in roles else None  # where `evaluate --predictions` put the answers
@@ -100,7 +102,8 @@ def read(
     sidecars = {video_id: find_subtitles(root / video_id) for video_id in set(video_ids)}
     contents = {it: content_id(root / it) or content_id(sidecar) for it, sidecar in sidecars.items()}
     known = [split or part.split or undivided for part in parts for _ in part.records]
-    splits = _splits(records, roles.get("split"), known, video_ids, contents)
+    classes = dict(zip(video_ids, answers, strict=True)) if parts[0].are_classes else {}
+    splits = _splits(records, roles.get("split"), known, video_ids, contents, classes)
     ids = _ids(records, roles.get("id"), splits, names)
 
     about = About(CUSTOM, title, "Its terms are not recorded.")
@@ -144,6 +147,12 @@ def _task(task: TaskName | None, answers: Sequence[str | None], has_choices: boo
             "are classes, or --column choices=NAME,NAME,... if they point at choices."
         )
     return "open_ended"
+
+
+def _unescaped(record: Record) -> Record:
+    """Without the apostrophes with which this package keeps a spreadsheet from running text as a formula."""
+    cells = {key: re.sub(r"^'(?=\s*[-=+@])", "", it) if isinstance(it, str) else it for key, it in record.cells.items()}
+    return Record(record.place, cells)
 
 
 def _in_one_case(answers: Sequence[str | None]) -> list[str | None]:
@@ -191,10 +200,11 @@ def _splits(
     known: Sequence[str | None],
     video_ids: Sequence[str],
     contents: Mapping[str, str | None],
+    classes: Mapping[str, str | None],
 ) -> list[str]:
     """Each row's split: the one that is `known` from an option or a file's name, its cell's, or else its video's."""
     if column is None and None in known:
-        return list(map(_split_by_video(contents).__getitem__, video_ids))
+        return list(map(_split_by_video(contents, classes).__getitem__, video_ids))
     splits = []
     for record, name in zip(records, known, strict=True):
         name = name or record.text(column or "")
@@ -206,7 +216,7 @@ def _splits(
     return splits
 
 
-def _split_by_video(contents: Mapping[str, str | None]) -> dict[str, str]:
+def _split_by_video(contents: Mapping[str, str | None], classes: Mapping[str, str | None]) -> dict[str, str]:
     """Each video's split, which its copies share. Neither the order of rows nor a few more videos changes much."""
 
     def bare_name(video_id: str) -> str:  # the same before the file is found and after
@@ -215,8 +225,11 @@ def _split_by_video(contents: Mapping[str, str | None]) -> dict[str, str]:
 
     unit_of = together({video_id: video_id for video_id in contents}, contents)
     units = in_hash_order(unit_of.values(), key=bare_name)
-    count = max(1, round(HELD_OUT_SHARE * len(units)))
-    held_out = dict(zip(units[:-1], ["test"] * count + ["validation"] * count, strict=False))
+    held_out: dict[str, str] = {}
+    for name in {classes.get(unit) for unit in units}:  # each class gives its share
+        own = [unit for unit in units if classes.get(unit) == name]
+        count = max(1, round(HELD_OUT_SHARE * len(own)))
+        held_out.update(zip(own[:-1], ["test"] * count + ["validation"] * count, strict=False))
     logger.info("There is no split column, so the rows are split by video.")
     if copies := len(unit_of) - len(units):
         logger.info("%s videos are copies of others, and stay in one split with them.", f"{copies:,}")

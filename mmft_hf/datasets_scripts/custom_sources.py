@@ -42,8 +42,8 @@ def read_parts(
     elif raw.is_dir():
         files = sorted(path for path in raw.glob("[!.]*") if path.suffix.lower() in SUFFIXES)
         named = [path for path in files if _split_in(path.stem)]
-        tables = named or [path for path in files if path.suffix.lower() != ".txt"]  # a lone one may be a read-me
-        if (question or not tables) and (records := read_class_folders(raw, SPLIT_NAMES, question)):
+        has_table = named or any(_is_table(path, is_header) for path in files)
+        if (question or not has_table) and (records := read_class_folders(raw, SPLIT_NAMES, question)):
             return [Part(None, records, are_classes=True)]
         if not named and len(files) != 1:
             raise ValueError(
@@ -64,6 +64,14 @@ def read_parts(
         unknown = parts[splits.index(None)].split
         raise ValueError(f"{raw} has a split {unknown!r}, which is none of train, validation and test.")
     return [part._replace(split=split) for part, split in zip(parts, splits, strict=True)]
+
+
+def _is_table(path: Path, is_header: Callable[[list[str]], bool]) -> bool:
+    """Beside folders of classes there may be a read-me or a file of metadata."""
+    try:
+        return any(is_header(list(record.cells)) for record in _read_file(path, is_header)[:1])
+    except ValueError:
+        return path.suffix.lower() not in (".txt", ".json")
 
 
 def _split_in(name: str) -> str | None:

@@ -5,6 +5,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import lru_cache, partial
+from itertools import chain
+from typing import Any
 
 from mmft_hf.data.inputs import VideoInputs
 from mmft_hf.modeling.priors import text_key
@@ -18,6 +20,7 @@ Guesser = Callable[[Question], Label]
 _HELD_OUT_SHARE, _MOST_HELD_OUT_VIDEOS = 0.2, 2000
 _MOST_TRIAL_QUESTIONS = 50_000  # enough to tell the guessers apart
 _MOST_PROBE_VIDEOS = 4096
+_FRAME_INPUTS = ("appearance", "vqa_tokens")
 _WORD = re.compile(r"\w+")
 
 
@@ -47,7 +50,8 @@ def probe_answers(
     task: Task, train: Sequence[Question], questions: Sequence[Question], inputs: VideoInputs, guesses: list[Label]
 ) -> list[Label] | None:
     """A linear probe's answers, if the model has frame features and most questions recur. The rest keep `guesses`."""
-    if task.name not in Probe.tasks or not any(kind.name == "appearance" for kind in inputs.kinds):
+    name = next((it for it in _FRAME_INPUTS if any(kind.name == it for kind in inputs.kinds)), None)
+    if task.name not in Probe.tasks or not name or not inputs.table.videos.paths:
         return None
     asked = defaultdict(list)
     for row, question in enumerate(questions):
@@ -55,31 +59,21 @@ def probe_answers(
     known = {key: [train[place] for place in places] for key, places in recurring(train).items() if key in asked}
     if 2 * sum(len(asked[key]) for key in known) < len(questions):
         return None
-    features = VideoInputs(
-        inputs.table, inputs.spec, ["appearance"], use_time_spans=inputs.use_time_spans, store=inputs.store.folder
-    )
+    options: dict[str, Any] = {"use_time_spans": inputs.use_time_spans, "store": inputs.store.folder}
     known = {key: own[:: math.ceil(len(own) / _MOST_PROBE_VIDEOS)] for key, own in known.items()}
-    features.add((question for own in known.values() for question in own), skip_missing=True)
+    features = VideoInputs(inputs.table, inputs.spec, [name], **options)
+    features.add(chain(questions, *known.values()), skip_missing=True)
     answers = list(guesses)
     for key, listed in known.items():
         if not (own := [question for question in listed if question in features]):
             return None
-        probe = Regression.fit(
-            mean_features([features[it]["appearance"] for it in own]), [str(it.answer) for it in own]
-        )
-        for row in asked[key]:
-            scores = dict(
-                zip(
-                    probe.answers,
-                    probe.scores(mean_features([inputs[questions[row]]["appearance"]]))[0].tolist(),
-                    strict=True,
-                )
-            )
+        probe = Regression.fit(mean_features([features[it][name] for it in own]), [str(it.answer) for it in own])
+        for row in (row for row in asked[key] if questions[row] in features):
+            [scores] = probe.scores(mean_features([features[questions[row]][name]])).tolist()
+            score_of = defaultdict(lambda: -math.inf, zip(probe.answers, scores, strict=True))
             choices = questions[row].choices
             answers[row] = (
-                _best_choice(scores.get(it, -math.inf) for it in choices)
-                if choices
-                else max(scores, key=scores.__getitem__)
+                _best_choice(score_of[it] for it in choices) if choices else probe.answers[_best_choice(scores)]
             )
     return answers
 

@@ -119,11 +119,11 @@ def evaluate_predictor(
 
 
 def cross_validated(
-    predictor: Predictor, inputs: VideoInputs, questions: Sequence[Question], answers: Answers
+    predictor: Predictor, inputs: VideoInputs, questions: Sequence[Question], answers: Answers, seen: SeenVideos
 ) -> Report:
-    """The report on answers that came from models of other folds. The linear probe's are among its priors."""
+    """The report on answers that came from models of other folds, all of which began from one that had `seen` these."""
     report = Report(inputs.table, CROSS_VALIDATION, Ensemble([(predictor, inputs)]), questions, answers)
-    _score(report, SeenVideos(), None)
+    _score(report, seen, None)
     return report
 
 

@@ -66,7 +66,7 @@ def caveats(facts: Mapping[str, Any]) -> Iterator[str]:
         yield f"{count:,} of {facts['num_questions']:,} questions had no {name}, which the model reads."
     if stored := facts.get("only_stored"):
         yield f"The files of {_counted(stored, 'video')} are gone, and what the store held of them was used."
-    if folds := facts.get("cross_validation"):
+    if (folds := facts.get("cross_validation")) and folds["seen_in_training"] == 0:
         metric, videos = folds["metric"], _counted(folds["num_videos"], "other")
         bounds = " to ".join(figure(bound, metric) for bound in folds["interval"] or ())
         yield f"Few videos tell little. Cross-validation on {videos} gave {figure(folds[metric], metric)} ({bounds})."

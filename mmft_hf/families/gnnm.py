@@ -1,6 +1,6 @@
 """GNNM-VQA, as generic code knows it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -28,6 +28,10 @@ class GNNMFamily(ModelFamily):
         shapes = {"num_clips": spec.num_clips, "frames_per_clip": spec.frames_per_clip}
         stages = {"two_stage": plan.settings.get("first_stage_epochs", 0) > 0, "use_question": True}
         return super().derive_settings(plan) | shapes | stages
+
+    def prior_inputs(self, prior: str, plan: TrainingPlan) -> Collection[str]:
+        is_blind = plan.settings.get("hidden_size") == 0 and prior not in plan.named_priors  # a baseline without video
+        return () if is_blind else plan.available_inputs
 
     def fit(self, model: Any, processor: Any, plan: TrainingPlan, sample: TrainingSample) -> None:
         if model.video and not (plan.parent and plan.parent.video and plan.parent.video.standardizers):

@@ -12,6 +12,7 @@ from transformers.utils import can_return_tuple
 from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.families.base import ModelFamily, register_family
 from mmft_hf.families.words import word_tokenizer
+from mmft_hf.media.provenance import revision_of
 from mmft_hf.modeling.base import VideoQAConfig, VideoQAModel, VideoQAOutput
 from mmft_hf.modeling.feature_spec import FeatureSpec
 from mmft_hf.modeling.formats import TaskName
@@ -29,8 +30,8 @@ _REVISIONS = {
 }
 # Fitted beside the reader on the training questions of the TVQA slice, by `benchmarks/zero_shot.py fit`. The first two,
 # which favour long choices there, are left at 0.
-_OVERLAP_WEIGHTS = (0.0, 0.0, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5)
-_READER_WEIGHT = 1.0
+_OVERLAP_WEIGHTS = (0.0, 0.0, 0.11, 1.1, 1.06, 0.06, 1.24, 0.3)
+_READER_WEIGHT = 0.4
 _DIALOGUE, _PICTURE = PRIOR_INPUTS["reader"], PRIOR_INPUTS["vqa"]
 
 
@@ -153,10 +154,11 @@ class ZeroShotFamily(ModelFamily):
 
 
 def zero_shot(settings: Mapping[str, Any] = {}) -> tuple[ZeroShotModel, ZeroShotProcessor]:
-    """The shipped model. `settings` are fields of its `FeatureSpec`."""
+    """The shipped model. `settings` may name another `vqa_model` and `reader_model`."""
     config = ZeroShotConfig(prior_weights={"reader": _READER_WEIGHT}, **MultipleChoice().fit((), 0))
     model, spec = ZeroShotModel(config).eval(), FeatureSpec(**settings)
     spec.revisions.update({name: it for name, it in _REVISIONS.items() if name in (spec.vqa_model, spec.reader_model)})
+    spec.revisions.update({name: revision_of(name) for name in settings.values() if name not in spec.revisions})
     model.overlap.weights.copy_(torch.tensor(_OVERLAP_WEIGHTS))
     common_words = [word[:5] for word in routing.FUNCTION_WORDS]
     return model, ZeroShotProcessor.from_config(

@@ -79,7 +79,10 @@ def extract(
         if dialogue and subtitles is not None:
             inputs[dialogue] = _given_subtitles(subtitles)
         elif dialogue and path and (file := find_subtitles(path)):
-            cues = _given_subtitles(file)
+            try:
+                cues = _given_subtitles(file)
+            except ValueError as error:  # this video's fault alone
+                raise UnreadableVideo(str(error)) from None
             if len(cues) or path.is_dir():  # an empty file gives way to the video's track or speech
                 inputs[dialogue] = cues
         spans = {kind: kind.span_for(span, processor.use_time_spans) for kind in kinds if kind.name not in inputs}

@@ -252,9 +252,12 @@ class VideoQAModel(PreTrainedModel):
                     parts[name] = self.get_submodule(name)(inputs.get(name), appearance).masked_fill(
                         padding, -torch.inf
                     )
-        for name, scores in parts.items():
-            total = total + config.prior_weights.get(name, 1.0) * (scores.masked_fill(padding, 0) - origin)
-        return total.masked_fill(padding, -torch.inf), parts
+        unpadded = {name: scores.masked_fill(padding, 0) for name, scores in parts.items()}
+        for name, scores in unpadded.items():
+            total = total + config.prior_weights.get(name, 1.0) * (scores - origin)
+        # The network's share is its worth beside the priors. Where none has an opinion, it answers alone.
+        has_opinion = torch.stack([*unpadded.values()])[1:].ne(0).any(dim=(0, 2))[:, None]
+        return torch.where(has_opinion, total.masked_fill(padding, -torch.inf), logits), parts
 
     def check_batch(self, processor_settings: dict[str, Any] | None) -> None:
         """Refuse a batch that was made for a model with other settings."""

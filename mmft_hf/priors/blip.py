@@ -29,6 +29,14 @@ class Memory(NamedTuple):
     mask: Tensor | None = None
 
 
+def _attend_to_frames(query: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    if (
+        query.is_cpu and query.shape[2] <= _MAX_TEXT_TOKENS
+    ):  # for a question or two, the fused kernel takes twice as long
+        return (query * query.shape[-1] ** -0.5 @ keys.mT).softmax(dim=-1) @ values
+    return F.scaled_dot_product_attention(query, keys, values)
+
+
 class Blip(FrozenModel):
     def __init__(self, source: ModelSource, dtype: torch.dtype) -> None:
         config = source.config()
@@ -49,7 +57,7 @@ class Blip(FrozenModel):
     def respond(self, queries: Sequence[Query]) -> list[Response]:
         encoder, decoder, start = self.model.text_encoder, self.model.text_decoder.bert, self.text_config.bos_token_id
         ids, mask = self._tokens([query.question for query in queries])
-        questions = self._run(encoder, ids, self._frames(queries[0].context), mask=mask[:, None, None])
+        questions = self._run(encoder, ids, self._frames(queries[0].context))
         memory = self._memory(decoder, questions, mask[:, None, None])
 
         responses = [Response(np.empty(0)) for _ in queries]
@@ -120,25 +128,33 @@ class Blip(FrozenModel):
         ]
         return Memory(layers, mask)
 
-    def _run(
-        self, text_model: Any, ids: Tensor, memory: Memory, rows: list[int] | None = None, mask: Tensor | None = None
-    ) -> Tensor:
+    def _run(self, text_model: Any, ids: Tensor, memory: Memory, rows: list[int] | None = None) -> Tensor:
         """The encoder, whose texts all attend to one `memory`; or the decoder, whose texts attend to its `rows`."""
-        states, index = text_model.embeddings(input_ids=ids), torch.tensor(rows or [], device=ids.device)
+        is_real = ids != self.text_config.pad_token_id
+        is_real[:, 0] = True
+        places, index = is_real.nonzero(as_tuple=True), torch.tensor(rows or [], device=ids.device)
+
+        def padded(tokens: Tensor) -> Tensor:
+            return tokens.new_zeros(*ids.shape, tokens.shape[-1]).index_put_(places, tokens)
+
+        def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
+            attended = F.scaled_dot_product_attention(
+                self._heads(padded(query)), key, value, mask, is_causal=mask is None
+            )
+            return attended.transpose(1, 2).flatten(2)[places]
+
+        states = text_model.embeddings(input_ids=ids)[places]  # (tokens, width): no padding enters a linear layer
         for layer, (keys, values) in zip(text_model.encoder.layer, memory.layers, strict=True):
             own = layer.attention.self
-            query, key, value = (self._heads(project(states)) for project in (own.query, own.key, own.value))
-            attended = F.scaled_dot_product_attention(query, key, value, mask, is_causal=rows is not None)
-            states = layer.attention.output(attended.transpose(1, 2).flatten(2), states)
+            key, value = self._heads(padded(own.key(states))), self._heads(padded(own.value(states)))
+            attended = attend(own.query(states), key, value, is_real[:, None, None] if rows is None else None)
+            states = layer.attention.output(attended, states)
 
             query = layer.crossattention.self.query(states)
-            if rows is None:
-                attended = F.scaled_dot_product_attention(self._heads(query.flatten(0, 1)[None]), keys, values)
+            if memory.mask is None:
+                attended = _attend_to_frames(self._heads(query[None]), keys, values)[0].transpose(0, 1)
             else:
-                assert memory.mask is not None
-                attended = F.scaled_dot_product_attention(
-                    self._heads(query), keys[index], values[index], memory.mask[index]
-                )
-            states = layer.crossattention.output(attended.transpose(1, 2).reshape(states.shape), states)
+                attended = attend(query, keys[index], values[index], memory.mask[index])
+            states = layer.crossattention.output(attended.flatten(1), states)
             states = layer.output(layer.intermediate(states), states)
-        return states
+        return padded(states)

@@ -14,7 +14,7 @@ from mmft_hf.modeling.priors import UNSEEN_ANSWER, text_key
 from mmft_hf.priors.base import Prior, PriorData
 from mmft_hf.priors.weights import fit_weights
 from mmft_hf.questions import Question
-from mmft_hf.tasks import MultipleChoice, OpenEnded
+from mmft_hf.tasks import MultipleChoice, OpenEnded, task_of
 
 _LEAST_VIDEOS, _MOST_QUESTIONS, _MOST_ANSWERS, _FOLDS = 4, 64, 1000, 3
 
@@ -69,11 +69,15 @@ class Probe(Prior):
 
     def fit(self, config: Any, processor: Any, data: PriorData) -> dict[str, Tensor]:
         regressions, held_out, labels = _inherited(data), list[list[float]](), list[int]()
+        # A regression would rule out the inherited answers that this table lacks.
+        lacks_answers = data.parent and {*task_of(data.parent.config).answers} - {it.answer for it in data.questions}
         for key, places in recurring(data.questions).items():
             answers = [text_key(str(data.questions[place].answer)) for place in places]
             if key in regressions and (known := set(regressions[key].answers)) - set(answers):
                 if set(answers) - known:  # neither table has all the answers, and only the network knows both
                     del regressions[key]
+                continue
+            if key not in regressions and lacks_answers:
                 continue
             features = mean_features([data.rows[place]["appearance"] for place in places])
             regressions[key] = whole = Regression.fit(features, answers)
@@ -86,6 +90,7 @@ class Probe(Prior):
             fitted = fit_weights([{self.name: np.array(it)} for it in held_out], labels, {self.name: 0.0})
             config.prior_weights = config.prior_weights | fitted
 
+        regressions = dict(sorted(regressions.items()))  # as a saved processor has them
         processor.probe_answers = {key: regression.answers for key, regression in regressions.items()}
         blank = torch.zeros(UNSEEN_ANSWER + 1, config.appearance_size)
         weight = torch.cat([blank, *(regression.weight for regression in regressions.values())])

@@ -51,8 +51,14 @@ def takes_proposals(processor: Any, row: Inputs) -> bool:
 
 def propose(processor: Any, prior: str, row: Inputs, answers: dict[str, float]) -> Proposals:
     question, known = row["question"], task_of(processor).answers
-    if row["choices"] or not known:
+    learnt = {answer.casefold() for answer in known}
+    if not known or (row["choices"] and learnt.isdisjoint(map(str.casefold, answers))):
         return Proposals(prior, answers, stand_alone=True)
+    if row["choices"]:
+        level = np.logaddexp.reduce([score for text, score in answers.items() if text.casefold() in learnt])
+        return Proposals(
+            prior, {text: it - level for text, it in answers.items() if text.casefold() not in learnt}, True
+        )
     words, common = word_stems(question), set(processor.common_words)
     is_familiar = opening(question) in processor.openings and len(words & common) >= _LEAST_KNOWN_WORDS * len(words)
     new = {text: score for text, score in answers.items() if not vocabulary_of(tuple(known)).covers(text)}

@@ -12,9 +12,9 @@ we me my your so up out if but or no yes can could would will which while then i
 something someone man woman person people thing""".split()  # noqa: SIM905
 
 _SAYING = re.compile(
-    r"\b(sa(y|ys|id|ying)|t(ell|ells|elling|old)|ask(s|ed|ing)?|mention\w*|according|(talk|speak)\w* about|discuss\w*"
-    r"|explain\w*|suggest\w*|claim\w*|promis\w*|repl(y|ies|ied)|respon\w*|announc\w*|recommend\w*|agree\w*|decid\w*"
-    r"|why|named?|called|topic|dialogue|conversation|speaker|narrator|h(ear|eard))\b",
+    r"\b(sa(y|ys|id|ying)|t(ell|ells|elling|old)(?! me)|ask(s|ed|ing)?|mention\w*|according|(talk|speak)\w* about"
+    r"|discuss\w*|explain\w*|suggest\w*|claim\w*|promis\w*|repl(y|ies|ied)|respon\w*|announc\w*|recommend\w*"
+    r"|agree\w*|decid\w*|why|topic|dialogue|conversation|speaker|narrator|h(ear|eard))\b",
     re.IGNORECASE,
 )
 _LOOKING = re.compile(
@@ -25,14 +25,15 @@ _LOOKING = re.compile(
 _HAPPENING = re.compile(
     r"\b(is|are)\b.*\b(?!going|being|\w*thing|during|morning|evening|meeting)\w{2,}ing\b"
     r"|\b(is|are) there\b|\bthere (is|are)\b"
-    r"|\bhow many (people|persons|men|women|\w+ are)\b|\bwhat (animal|happens)\b",
+    r"|\bhow many (people|persons|men|women|\w+ are)\b|\bwhat (is this|animal|happens)\b|\bdescribe\b",
     re.IGNORECASE,
 )
 _YES_OR_NO = re.compile(
-    r"\s*(is|are|was|were|do|does|did|has|have|had|can|could|will|would|should)(n't)?\b(?!.*\b(or|wh(at|o|ere|y)|how)\b)",
+    r"\s*(is|are|was|were|do|does|did|has|have|had|can|could|will|would|should)(n't)?\b"
+    r"(?! you\b)(?!.*\b(or|wh(at|o|ere|y)|how)\b)",
     re.IGNORECASE,
 )
-_NAME = re.compile(r"(?<=\w )(?!I\b|TV\b)[A-Z]\w")
+_NAME = re.compile(r"(?<=\w )(?!I\b|TV\b)[A-Z]\w+")
 _LEAST_SHARED = 0.5
 
 
@@ -48,9 +49,13 @@ def is_about_looks(question: str) -> bool:
     return bool(_LOOKING.search(question))
 
 
+def _is_visual(question: str) -> bool:
+    return bool(is_about_looks(question) or _HAPPENING.search(question))
+
+
 def is_plainly_visual(question: str) -> bool:
     """If so, nothing need be heard."""
-    return bool(is_about_looks(question) or _HAPPENING.search(question)) and not is_plainly_spoken(question)
+    return _is_visual(question) and not is_plainly_spoken(question)
 
 
 def is_plainly_spoken(question: str) -> bool:
@@ -63,6 +68,11 @@ def needs_dialogue(question: str, choices: Sequence[str], lines: Sequence[str]) 
     if not any(line.strip() for line in lines) or is_plainly_visual(question):
         return False
     said, common = {word for line in lines for word in stems(line)}, set(stems(" ".join(FUNCTION_WORDS)))
+    names = {word for name in _NAME.findall(question) for word in stems(name)}
+    if _is_visual(question) and not (
+        _SAYING.search(question) or names & said
+    ):  # a name that the dialogue knows nothing of
+        return False
     asked, *offered = (set(stems(text)) - common for text in (question, *choices))
     if is_plainly_spoken(question) or any(words - asked and words <= said for words in offered):
         return True

@@ -12,7 +12,7 @@ from mmft_hf.modeling.overlap import minimize
 from mmft_hf.modeling.priors import NETWORK
 
 _SPREAD = 0.5  # before any evidence, a weight is thought to lie about this many of its units from its start
-_LEAST_SHARE = 0.01  # so that the network still decides where no prior has an opinion
+_LEAST_SHARE = 0.01  # so that the network still breaks ties
 
 
 def fit_weights(

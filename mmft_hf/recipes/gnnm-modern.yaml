@@ -1,4 +1,4 @@
-# GNNM-VQA for one GPU: features that were trained with text, and answers known by their words. The task comes from the
+# GNNM-VQA for one GPU: features that were trained with text, and a frozen answerer. The task comes from the
 # table.
 base: gnnm-small
 appearance_backbone: google/siglip2-base-patch16-224

@@ -26,6 +26,6 @@ def answer_folder(
                 found = [{"answer": None, "score": None, "error": str(error)}] * len(questions)
             for question, best in zip(questions, found, strict=True):
                 row = {"video": name, "question": question, "answer": best["answer"], "score": best["score"]}
-                choices = {"choices": options["choices"]} if options.get("choices") else {}
-                yield row | choices | {MODEL_LABELLED: best["answer"], "error": best["error"]}
+                given = {name: options[name] for name in ("choices", "start", "end") if options.get(name)}
+                yield row | given | {MODEL_LABELLED: best["answer"], "error": best["error"]}
             progress.update()

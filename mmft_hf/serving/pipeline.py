@@ -21,7 +21,7 @@ from mmft_hf.modeling.priors import ANSWERERS
 from mmft_hf.modeling.processing import Inputs, VideoQAProcessor
 from mmft_hf.priors.base import FrozenOptions
 from mmft_hf.priors.encoding import encode_rows
-from mmft_hf.run_folder import has_run, save_model
+from mmft_hf.run_folder import CONFIG_FILE, METRICS_FILE, RECIPE_FILE, save_model
 from mmft_hf.tasks import Answer
 
 logger = logging.getLogger(__name__)
@@ -169,10 +169,15 @@ class VideoQuestionAnsweringPipeline(Pipeline):
     def save_pretrained(self, save_directory: str | os.PathLike[str], **options: Any) -> None:
         """Save the model and the processor. The pipeline's own code needs this package, and is not copied."""
         folder = Path(save_directory)
-        if has_run(folder) and not family_of(self.model.config).tasks:
-            raise ValueError(f"{folder} holds a run already. Choose another folder.")
+        is_untrained = not family_of(
+            self.model.config
+        ).tasks  # with no training to tell of, it gets a whole run's files
+        if is_untrained and any(
+            (folder / name).exists() for name in (CONFIG_FILE, METRICS_FILE, RECIPE_FILE, "README.md")
+        ):
+            raise ValueError(f"{folder} holds files that saving would replace. Choose an empty or new folder.")
         save_model(self.model, self.processor, folder, **options)
-        if not family_of(self.model.config).tasks:  # it has no training to tell of, so it can have a whole run's files
+        if is_untrained:
             from mmft_hf.training.card import write_untrained_run
 
             write_untrained_run(folder, self.model.config)

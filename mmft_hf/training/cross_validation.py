@@ -48,7 +48,7 @@ def predict_folds(
 
 
 def answers_of_folds(config: Any, folds: Sequence[Sequence[HeldOut]]) -> Answers:
-    """Each fold's, with weights that were fitted on the others."""
+    """Each fold's, from among its model's trained answers, with weights that were fitted on the others."""
     answers = Answers()
     for fold in folds:
         weights = weigh(config, [it for other in folds if other is not fold for it in other])
@@ -56,6 +56,7 @@ def answers_of_folds(config: Any, folds: Sequence[Sequence[HeldOut]]) -> Answers
             scores = it.task.scores(it.logits(config, weights))
             answers.answers.append(it.task.decode(scores))
             answers.scores.append(float(scores.max()))
+            answers.empty_inputs[it.question.id] = set(it.example.empty_inputs)
             for name in config.prior_names:
                 own = it.prediction.prior_logits[name]
                 answers.priors.setdefault(name, []).append(it.task.decode(own) if own.any() else None)

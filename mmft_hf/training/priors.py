@@ -15,10 +15,10 @@ from mmft_hf.families.base import ModelFamily, TrainingPlan
 from mmft_hf.inference import Prediction, Predictor
 from mmft_hf.modeling.overlap import commonest_words
 from mmft_hf.modeling.priors import ANSWERERS, NETWORK, PRIOR_INPUTS, STATES
-from mmft_hf.modeling.processing import collate_priors
+from mmft_hf.modeling.processing import Example, collate_priors
 from mmft_hf.priors.base import FrozenOptions, PriorData
 from mmft_hf.priors.encoding import PRIORS
-from mmft_hf.priors.proposals import Proposals, fixed_questions, opening
+from mmft_hf.priors.proposals import fixed_questions, opening
 from mmft_hf.priors.weights import fit_open_bias, fit_weights
 from mmft_hf.processes import process_group
 from mmft_hf.questions import Question
@@ -120,27 +120,31 @@ class HeldOut:
     question: Question
     task: Task
     prediction: Prediction
-    proposals: Proposals | None
+    example: Example
 
     @classmethod
     def of(cls, predictor: Predictor, questions: Sequence[Question], inputs: VideoInputs) -> list[Self]:
         examples = encode_questions(predictor.processor, questions, inputs, propose=True)
         predictions = predictor.predict([replace(it, proposals=None) for it in examples], shard=True)
         answered = zip(questions, predictions, examples, strict=True)
-        return [cls(row, predictor.task, prediction, example.proposals) for row, prediction, example in answered]
+        return [cls(row, predictor.task, prediction, example) for row, prediction, example in answered]
+
+    @property
+    def has_opinion(self) -> bool:
+        return any(scores.any() for name, scores in self.prediction.prior_logits.items() if name != NETWORK)
 
     def logits(self, config: Any, weights: Mapping[str, float]) -> np.ndarray:
         """As they would be with these weights."""
         parts, origin = self.prediction.prior_logits, _count_mean(config) or 0.0
-        if not parts:
-            return self.prediction.logits
+        if not self.has_opinion:
+            return parts.get(NETWORK, self.prediction.logits)
         return origin + np.sum([weights.get(name, 1.0) * (scores - origin) for name, scores in parts.items()], axis=0)
 
 
 def weigh(config: Any, held_out: Sequence[HeldOut]) -> dict[str, float]:
     """The network's share and the priors' weights. The share starts at zero, and earns the rest on these questions."""
-    known = [it for it in held_out if it.task.label_id(it.question) != NO_LABEL]
-    if not any(scores.any() for it in known for name, scores in it.prediction.prior_logits.items() if name != NETWORK):
+    known = [it for it in held_out if it.has_opinion and it.task.label_id(it.question) != NO_LABEL]
+    if not known:
         return config.prior_weights
     start = {NETWORK: 0.0} | {name: config.prior_weights.get(name, 1.0) for name in config.priors}
     scores, labels = [it.prediction.prior_logits for it in known], [it.task.label_id(it.question) for it in known]
@@ -151,10 +155,10 @@ def weigh_proposals(held_out: Sequence[HeldOut]) -> float:
     """The config's `open_bias`."""
     log_odds, right = [], []
     for it in held_out:
-        if it.proposals and it.proposals.is_familiar:
-            truth, answers = str(it.question.answer).casefold(), [text.casefold() for text in it.proposals.log_odds]
+        if (proposals := it.example.proposals) and proposals.is_familiar:
+            truth, answers = str(it.question.answer).casefold(), [text.casefold() for text in proposals.log_odds]
             if truth in answers or it.task.label_id(it.question) != NO_LABEL:
-                log_odds.append(np.array(list(it.proposals.log_odds.values())))
+                log_odds.append(np.array(list(proposals.log_odds.values())))
                 right.append(answers.index(truth) if truth in answers else None)
     return fit_open_bias(log_odds, right) if log_odds else 0.0
 

@@ -152,7 +152,9 @@ class _Run:
             predicted = predict_folds(self.builder, self.args, parts, self.inputs, make_trainer)
             held_out = [it for fold in predicted for it in fold]
             questions, answers = [it.question for it in held_out], answers_of_folds(config, predicted)
-            self.cross_validation = cross_validated(self.trainer.predictor(), self.inputs, questions, answers)
+            self.cross_validation = cross_validated(
+                self.trainer.predictor(), self.inputs, questions, answers, self._inherited_seen()
+            )
             self.cross_validation.coverage = self.coverage
             logger.info("%s", headline(self.cross_validation))
         elif config.priors:
@@ -163,6 +165,9 @@ class _Run:
                 "Weights: %s.", ", ".join(f"{name} {it:.2f}" for name, it in config.prior_weights.items()) or "all 1"
             )
 
+    def _inherited_seen(self) -> SeenVideos:
+        return SeenVideos.read(*filter(None, [self.builder.sources.init_from]))
+
     def save(self) -> None:
         trainer, table, folder, parent = (
             self.trainer,
@@ -172,9 +177,9 @@ class _Run:
         )
         learnt: Sequence[Question] = trainer.train_dataset.questions
         seen = SeenVideos.of(table, *([row.video_id for row in rows] for rows in (learnt, self.selection_rows)))
+        seen |= self._inherited_seen()
         benchmarks = {table.name} - {CUSTOM}  # those that the model has learnt from, here or in an earlier run
         if parent:
-            seen |= SeenVideos.read(parent)
             benchmarks |= {*read_metrics(parent).get("training", {}).get("benchmarks", [])}
         record = {
             "recipe": self.recipe.name,

@@ -91,7 +91,7 @@ def test_an_ensemble_averages_probabilities_and_a_comparison_is_paired(train_mmf
 
 
 def test_an_ensemble_joins_open_answers_by_their_text(train_gnnm, own_copy):
-    folder, table = train_gnnm("open_ended", *LEARNT)
+    folder, table = train_gnnm("open_ended", *LEARNT, "--priors", "[]")
     config = read_json((renamed := own_copy(folder)) / "config.json")
     names = {index: {"red": "blue", "blue": "navy"}.get(name, name) for index, name in config["id2label"].items()}
     write_json(renamed / "config.json", config | {"id2label": names, "label2id": None})

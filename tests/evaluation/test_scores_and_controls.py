@@ -38,10 +38,12 @@ def question(number, answer="", choices=(), video=None, text="What is it?"):
 def report_for(config, questions, logits):
     """The report on a model that gives these logits."""
     predictions = [Prediction(np.array(row, dtype=np.float32), {}, {}) for row in logits]
-    processor = SimpleNamespace(encode=lambda rows: [Example([], 0, {}) for _ in rows])
-    model = SimpleNamespace(config=config, task=task_of(config), processor=processor)
+    processor = SimpleNamespace(encode=lambda rows: [Example([], 0, {}) for _ in rows], task=config.task, priors=[])
+    vars(processor).update(label2id=None, id2label=config.id2label)
+    model = SimpleNamespace(config=config, task=task_of(config), processor=processor, dtype=None)
     model.predict = lambda *_, **__: predictions
     table = SimpleNamespace(name="custom", config="default", identity={}, has_spans=False, content_of=str)
+    table.model_labelled = lambda split: 0
     inputs = VideoInputs(table, FeatureSpec(), [], store="unused")
     return evaluate_predictor(model, inputs, table, "test", questions, []).to_dict()
 

@@ -24,6 +24,7 @@ def test_models_tables_and_stores_give_the_logits_that_they_gave(commit, tmp_pat
     code.mkdir()
     subprocess.run(["tar", "-xf", tmp_path / "code.tar", "-C", code], check=True)
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(code), str(code / "tests")])}
+    environment["CUDA_VISIBLE_DEVICES"] = ""  # on a GPU, those releases could not save GNNM-VQA
     subprocess.run([sys.executable, code / "tests/formats/make_stored.py", tmp_path], env=environment, check=True)
 
     for video in tmp_path.glob("gnnm/clip*"):  # so the features can only come from the store

@@ -36,7 +36,7 @@ def built(request, table, quick, tvqa_table, tiny_encoder):
 
 
 def test_from_a_dataframe_to_answers_and_a_report(clips, quick, tmp_path, monkeypatch):
-    monkeypatch.setattr("ctypes.CDLL", None)  # a library call leaves the allocator alone
+    monkeypatch.setattr("mmft_hf.acceleration.process.ctypes", None)  # a library call leaves the allocator alone
     threads, frame = torch.get_num_threads(), pd.read_csv(clips / "questions.csv")
     table = mmft_hf.prepare(frame, str(tmp_path / "data"), videos=str(clips))
     ask = mmft_hf.train("gnnm-small", table, str(tmp_path / "run"), **quick)

@@ -56,13 +56,15 @@ def videos(tmp_path):
 def gather_elsewhere(table, spec, before="", after="", launcher=()):
     (script := table.folder.parent / "gather.py").write_text(GATHER.format(before=before, after=after))
     command = [sys.executable, *launcher, script, table.folder, json.dumps(asdict(spec))]
-    return subprocess.run(command, capture_output=True, text=True, timeout=300)
+    return subprocess.run(
+        command, capture_output=True, text=True, timeout=300, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    )
 
 
 def test_questions_share_views_that_equal_what_the_reader_gives(videos, spec, monkeypatch):
     monkeypatch.setattr(work, "_FRAMES_AT_ONCE", 12)
     table, questions = make_table(videos, ["0.gif", "0.gif", ("0.gif", 0, 1), ("0.gif", 1, 2), "1.gif"])
-    assert available_inputs(table) == {"subtitles", "concepts", *FEATURES}
+    assert available_inputs(table) == {"subtitles", "concepts", "vqa_tokens", *FEATURES}
     inputs = gather_inputs(table, questions, spec, FEATURES)
     assert list(inputs.spec.revisions) == [spec.appearance_backbone] and not inputs.spec.imported
     first, second, early, late, other = (inputs[question]["appearance"] for question in questions)
@@ -172,7 +174,7 @@ def test_a_filled_store_needs_no_decoder_and_no_backbone(videos, spec, tiny_resn
     spec = replace(spec, appearance_backbone=str(shutil.copytree(tiny_resnet, videos / "model")))
     gather_inputs(table, questions, spec, FEATURES)
     shutil.rmtree(videos / "model")
-    after = "assert not {'av', 'mmft_hf.media.backbones'} & set(sys.modules)"
+    after = "assert not {'mmft_hf.media.decoding', 'mmft_hf.media.backbones'} & set(sys.modules)"
     result = gather_elsewhere(table, spec, after=after)
     assert result.returncode == 0, result.stderr
 

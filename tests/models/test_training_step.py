@@ -27,7 +27,7 @@ def assert_a_step_waits_for_nothing(model, inputs, labels):
 
 
 @pytest.mark.parametrize("options", test_mmft_bert.VARIANTS, ids=str)
-def test_mmft_bert(options):
+def test_an_mmft_bert_step(options):
     encoder = options.get("encoder", {}) | {"num_attention_heads": 3}  # kernels want widths of 8
     model, processor = test_mmft_bert.build(**options | {"encoder": encoder})
     assert_a_step_waits_for_nothing(model, processor(**test_mmft_bert.BATCH), [2, 0])
@@ -37,6 +37,6 @@ def test_mmft_bert(options):
 @pytest.mark.parametrize(
     "options", [{}, {"encoder_config": encoder_config(num_attention_heads=3)}], ids=["lstm", "bert"]
 )
-def test_gnnm(task, options):
+def test_a_gnnm_step(task, options):
     model, processor = test_gnnm.build(task, **options)
     assert_a_step_waits_for_nothing(model, processor(**test_gnnm.questions(task)), [1, 2, 0])

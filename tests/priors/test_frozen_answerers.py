@@ -86,13 +86,16 @@ def test_a_frozen_models_words_find_a_tables():
         ("who pours the oil?", [], False),
         ("What does she say about it?", [], True),
         ("What is Penny holding?", [], True),
+        ("What is the dog doing in Central Park?", [], False),
+        ("Could you tell me the colour of the car?", [], False),
+        ("What is this animal called?", [], False),
         ("how much does the ticket cost?", [], True),
         ("Where is it going?", [], True),
         ("what will he bring?", ["melons", "a hat"], True),
     ],
 )
 def test_a_question_goes_to_the_picture_or_to_the_dialogue(question, choices, needs_dialogue):
-    lines = ["The ticket costs ten pounds.", "I have melons for the market."]
+    lines = ["The ticket costs ten pounds.", "Penny: I have melons for the market."]
     assert routing.needs_dialogue(question, choices, lines) == needs_dialogue
     assert not routing.needs_dialogue(question, choices, [" "])
 

@@ -79,7 +79,8 @@ def test_a_trained_model_is_not_shut_inside_its_answers(table, clips, quick, fro
     settings, clip = {"priors": ["probe", "vqa"], "vqa_model": frozen["vqa_model"]}, clips / "clips/15.gif"
     ask = mmft_hf.train("gnnm-small", table(), clips / "run", **quick | settings)
     assert ask(clip, "Is there a cat?")[0]["answer"] in ("yes", "no")
-    assert {it["answer"] for it in ask(clip, QUESTION, choices=["red", "goat"]) if it["score"] > 0} == {"red", "goat"}
+    red, goat, green = (it["score"] for it in ask(clip, QUESTION, choices=["green", "red", "goat"]))
+    assert red + goat + green == pytest.approx(1) and 10 * green < goat
     reading = {"priors": "reader", "reader_model": frozen["reader_model"], "encoder": tiny_encoder, "streams": "s"}
     mmft = mmft_hf.train("mmft-small", table("multiple_choice"), clips / "mmft", select_on="validation", **reading)
 
@@ -97,7 +98,7 @@ def test_the_earlier_switches_name_priors(table, quick, siglip, tvqa_table, tiny
     matching = {"answer_matching": 50, "appearance_backbone": siglip}
     assert priors("gnnm-small", table(), **quick | matching) == ["probe", "matching"]
     assert mmft_hf.GNNMConfig(answer_matching=50).prior_weights == {"matching": 50}
-    assert priors("gnnm-small", table("count"), **quick) == []
+    assert priors("gnnm-small", table("count"), **quick) == priors("gnnm-small", table(), hidden_size=0) == []
     with pytest.raises(ValueError, match="`probe` would do nothing here"):
         priors("gnnm-small", table("count"), **quick, priors=["probe"])
     with pytest.raises(ValueError, match="`vqa` would do nothing here: it reads vqa_tokens"):
@@ -113,6 +114,31 @@ def test_a_tiny_table_is_cross_validated_and_its_probe_carries_an_untrained_netw
     report = mmft_hf.evaluate(clips / "run", data)
     assert (report.score.value, report.seen_in_training) == (1, 0) and "Cross-validation on 15 others" in str(report)
     assert QUESTION not in "".join(file.read_text() for file in (clips / "run").glob("*.json"))
+
+
+def test_a_saved_probe_keeps_each_questions_rows_and_leaves_other_questions_to_the_network(clips, quick):
+    rows, colours = [], ["red", "green", "blue"]
+    for number in range(21):
+        row = {"video": f"clips/{number}.gif", "split": "train" if number < 15 else "test"}
+        for first, question in enumerate(["What is it?", "Which is it?", "Who is it?", "How is it?"]):
+            rows += [row | {"question": question, "answer": f"{colours[number % 3]} {first}"}] * (number >= first)
+    data = mmft_hf.prepare(rows, clips / "data", videos=clips)
+    ask = mmft_hf.train(
+        "gnnm-small", data, clips / "run", **quick | {"learning_rate": 0, "select_on": "auto", "max_steps": 1}
+    )
+    assert mmft_hf.evaluate(clips / "run", data, controls=False).score.value == 1
+    inputs = ask.processor("Why is it?", **mmft_hf.extract(clips / "clips/0.gif", ask.processor))
+    output = ask.model(**inputs.to(ask.model.device))
+    assert ask.model.config.prior_weights["network"] < 1 and torch.equal(output.logits, output.prior_logits["network"])
+
+
+def test_fine_tuning_fits_no_probe_that_would_rule_out_an_inherited_answer(table, clips, quick):
+    mmft_hf.train("gnnm-small", table(), clips / "run", **quick, priors=[])
+    rows = mmft_hf.load_dataset(clips / "open_ended").filter(lambda row: row["answer"] != "blue")
+    ask = mmft_hf.train("gnnm-small", rows, clips / "tuned", init_from=clips / "run", priors=["probe"], max_steps=2)
+    assert ask(clips / "clips/17.gif", QUESTION)[0]["answer"] == "blue"
+    [folds] = read_json(clips / "tuned/metrics.json")["evaluations"]
+    assert folds["seen_in_training"] == folds["num_videos"]  # by the parent
 
 
 def test_two_processes_share_the_frozen_work_and_the_folds(table, clips, quick, frozen):

@@ -56,6 +56,8 @@ def test_saving_makes_an_ordinary_run(clips, frozen, table, options, capsys):
     assert mmft_hf.load(folder)(*asking) == ask(*asking) and AutoModel.from_pretrained(folder).config.priors
     run("evaluate", folder, "--dataset", table().folder, "--record")
     assert "| test | 6 |" in (folder / "README.md").read_text() and "model.safetensors" in hub._run_files(folder)
+    with pytest.raises(ValueError, match="would replace"):
+        ask.save_pretrained(folder)
     for arguments in ([*asking, *options], [folder, "--top-k", 5, *asking]):
         capsys.readouterr()
         run("ask", *arguments, "--json")
@@ -74,7 +76,8 @@ def test_its_answers_are_corrected_and_given_back(way, clips, options, capsys):
     answers = clips / "answers.csv"
     if way == "ask":
         (clips / "clips/broken.mp4").write_text("broken")
-        run("ask", clips / "clips", "--questions", questions, "--out", answers, *options)
+        (clips / "clips").rename(clips / "-clips")
+        run("ask", clips / "-clips", "--questions", questions, "--out", answers, *options)
         assert "cannot be decoded" in rows_of(answers)[-1]["error"]
     else:
         rows = [{"video": f"clips/{number}.gif", "question": "Is there a cat?"} for number in range(21)]
@@ -95,13 +98,14 @@ def test_its_answers_are_corrected_and_given_back(way, clips, options, capsys):
 def test_clips_in_folders_by_class_are_a_table(tmp_path, splits):
     for number, (split, name) in enumerate((split, name) for split in splits for name in ["0", "no fight"] * 5):
         write_clip(tmp_path / "raw" / split / name / f"{number}.GIF", "red", number)
-    (tmp_path / "raw/README.txt").write_text("Clips.")
-    table = mmft_hf.prepare(tmp_path / "raw", tmp_path / "data", question="What happens?")
+    (tmp_path / "raw/metadata.json").write_text('{"fps": 2}')
+    table = mmft_hf.prepare(tmp_path / "raw", tmp_path / "data")
     rows = [row for split in table.splits for row in table.questions(split)]
     assert len(rows) == 10 * len(splits) and len(table.splits) == (2 if splits[0] else 3)
     assert all(
-        row.question == "What happens?" and table.videos.paths[row.video_id].parent.name == row.answer for row in rows
+        row.question == "What is shown?" and table.videos.paths[row.video_id].parent.name == row.answer for row in rows
     )
+    assert {row.answer for row in table.questions("validation")} == {"0", "no fight"}
     shutil.copy(table.videos.paths[rows[0].video_id], tmp_path / "raw")
     with pytest.raises(SystemExit, match="1 videos lie in no class's folder"):
         run("prepare", "custom", tmp_path / "raw", "--out", tmp_path / "data")

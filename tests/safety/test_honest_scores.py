@@ -105,7 +105,8 @@ def test_edited_and_empty_subtitles_count_at_once(project, tiny_encoder, evaluat
         row = {"video": f"clips/{number}.gif", "question": "What is said?", "choices": words}
         rows.append(row | {"answer": words[number % 3], "split": "train" if number < 15 else "test"})
     data = "--dataset", mmft_hf.prepare(rows, project / "said", videos=project).folder
-    mmft_hf.train("mmft-small", data[1], project / "run", encoder=tiny_encoder, streams=["s"], learning_rate=0)
+    models = {"encoder": tiny_encoder, "speech_model": tiny_encoder}  # no clip has sound, so none is loaded
+    mmft_hf.train("mmft-small", data[1], project / "run", streams=["s"], learning_rate=0, **models)
     assert evaluated(project / "run", *data)["accuracy"] == 1
 
     for number in range(15, 21):

@@ -28,7 +28,7 @@ def record(folder):
 
 
 def test_a_run_logs_each_stream_keeps_its_best_and_repeats_from_its_recipe(mmft, tvqa_table, tmp_path):
-    weights = train(mmft, tmp_path / "run", "--num_train_epochs", 4, "--learning_rate", 1e-3)
+    weights = train(mmft, tmp_path / "run", "--num_train_epochs", 4, "--learning_rate", 1e-3, "--use_cpu")
     scored = [entry for entry in record(tmp_path / "run")["history"] if "eval_accuracy" in entry]
     assert len(scored) == 4 and {"eval_accuracy_q", "eval_accuracy_v", "eval_accuracy_s"} < set(scored[0])
     assert record(tmp_path / "run")["best_step"] == max((it["eval_accuracy"], it["step"]) for it in scored)[1]
@@ -94,7 +94,7 @@ def test_frozen_encoders_stay_as_they_were(mmft, tiny_encoder, tmp_path):
 def test_checkpointing_gradients_changes_no_weight(model, mmft, gnnm, tmp_path):
     deberta = make_encoder(tmp_path / "encoder", model_type="deberta-v2", **DEBERTA_V3)
     cases = {"mmft": mmft, "deberta": [*mmft, "--encoder", deberta], "gnnm": [*gnnm, "--share_modules"]}
-    arguments = [*cases[model], "--bf16", "true"]
+    arguments = [*cases[model], "--bf16", "true", "--use_cpu"]  # a GPU sums in no fixed order
     expected = train(arguments, tmp_path / "plain")
     torch.testing.assert_close(train(arguments, tmp_path / "recomputed", "--gradient_checkpointing"), expected)
 
