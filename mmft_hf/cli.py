@@ -57,11 +57,10 @@ def _run(name: str, arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(prog=f"mmft-hf {name}", description=COMMANDS[name], allow_abbrev=False)
     parser.set_defaults(run_command=main)  # for the demo
     command.add_arguments(parser)
-    args, rest = parser.parse_known_intermixed_args(arguments) if name == "ask" else parser.parse_known_args(arguments)
-    if "overrides" in args:
-        args.overrides = rest
-    elif rest:
-        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if parser.get_default("overrides") is None:
+        args = parser.parse_intermixed_args(arguments)
+    else:
+        args, args.overrides = parser.parse_known_args(arguments)
 
     from mmft_hf.acceleration.process import use_all_cores  # torch loads here, where Ctrl-C is answered
     from mmft_hf.processes import leave_processes

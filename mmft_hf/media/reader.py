@@ -4,6 +4,7 @@ import logging
 import os
 import threading
 from collections.abc import Hashable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -89,15 +90,11 @@ def extract(
         try:
             if not getattr(processor, "reads_on_demand", False):
                 return inputs | _made(video, spans)
-            asked = {"question": question, "choices": choices}
-            while (
-                name := processor.next_input(asked | inputs)
-                if question
-                else next((it.name for it in spans if it.name not in inputs), None)
-            ):
-                [kind] = (kind for kind in spans if kind.name == name)
-                has_none = video is None or (kind.is_dialogue and not (path and path.is_file()))
-                inputs |= {name: None} if has_none else _made(video, {kind: spans[kind]})
+            makers = {kind.name: partial(_made_if_possible, video, kind, span) for kind, span in spans.items()}
+            if question is None:
+                return inputs | {name: make() for name, make in makers.items()}
+            while name := processor.next_input({"question": question, "choices": choices} | inputs):
+                inputs[name] = makers[name]()
             return inputs
         except UnreadableVideo as error:
             raise UnreadableVideo(f"{path or 'The video'}: {error}.") from None
@@ -154,6 +151,13 @@ def _made(video: VideoLike, spans: dict[InputKind, Span]) -> dict[str, Any]:
                 value.flags.writeable = False
             values[item.name] = _cache[keys[item.name]] = value
     return values
+
+
+def _made_if_possible(video: VideoLike | None, kind: InputKind, span: Span) -> Value | None:
+    """None without a video, and for the dialogue of one that is only frames."""
+    if video is None or (kind.is_dialogue and not ((path := as_path(video)) and path.is_file())):
+        return None
+    return _made(video, {kind: span})[kind.name]
 
 
 def sample_frames(

@@ -5,3 +5,4 @@ layout: choice_last
 max_length: 384
 learning_rate: 2.5e-5
 priors: [overlap, reader]
+reader_model: google/flan-t5-large

@@ -21,7 +21,7 @@ from mmft_hf.media.pretrained import ModelSource
 from mmft_hf.media.provenance import revision_of
 from mmft_hf.modeling.base import MODEL_FORMAT_VERSION, VideoQAModel
 from mmft_hf.modeling.feature_spec import FeatureSpec
-from mmft_hf.modeling.priors import SWITCHES, apply_switches
+from mmft_hf.modeling.priors import apply_switches
 from mmft_hf.modeling.processing import VideoQAProcessor
 from mmft_hf.priors.encoding import PRIORS
 from mmft_hf.questions import Question
@@ -47,18 +47,12 @@ class Builder:
         if task not in family.tasks:
             answered = " and ".join(family.tasks).replace("_", " ")
             raise ValueError(f"{family.name} answers {answered}, and {table.source} is {task}. Use another model.")
-        parent = load_run(self.sources.init_from) if self.sources.init_from else (None, None)
-        settings = self._inherited(*parent) if parent[0] else self._fresh()
-        if "priors" in recipe.overridden:  # over any switch in the recipe
-            settings = {name: it for name, it in settings.items() if name not in SWITCHES.keys() - recipe.overridden}
-        named = apply_switches(
-            {it: settings[it] for it in SWITCHES.keys() & recipe.overridden},
-            settings["priors"] if "priors" in recipe.overridden else (),
-        )
-        settings["task"], settings["priors"] = task, apply_switches(settings, settings.get("priors", ()))
+        parent, its_processor = load_run(self.sources.init_from) if self.sources.init_from else (None, None)
+        settings = self._inherited(parent, its_processor) if parent else self._fresh()
+        settings["task"], named = task, self._settle_priors(settings)
         available = available_inputs(table)
         self.plan = TrainingPlan(
-            settings, recipe.overridden, table.source, available, train, parent[0], parent[1], named
+            settings, recipe.overridden, table.source, available, train, parent, its_processor, named
         )
         settings |= (derived := family.derive_settings(self.plan))
         settings |= prior_settings(family, self.plan)
@@ -79,6 +73,15 @@ class Builder:
         other = copy(self)
         other.config, other.processor = deepcopy(self.config), copy(self.processor)
         return other
+
+    def _settle_priors(self, settings: dict[str, Any]) -> list[str]:
+        """Turn any switches in `settings` into its `priors`. Return those that the user named for this run."""
+        overrides = {name: settings[name] for name in settings.keys() & self.recipe.overridden}
+        settings["priors"] = apply_switches(settings, settings.get("priors", ()))
+        named = apply_switches(overrides, overrides.get("priors", ()))
+        if "priors" in overrides:  # the user's list wins over a recipe's switches
+            settings["priors"] = named
+        return named
 
     def _refuse_unused_overrides(self) -> None:
         has_encoder, settings = self.config.encoder_config is not None, self.recipe.settings
