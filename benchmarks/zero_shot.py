@@ -31,13 +31,12 @@ VIDEOS, QUESTIONS_A_VIDEO, UNRELATED_CLIPS = 20, 6, 20
 
 
 def fit(tvqa):
-    """The two measures of a choice's length are left out, since what they tell holds for TVQA alone."""
     (_, processor), questions = zero_shot(), tvqa.questions("train")
     examples = encode_questions(processor, questions, gather_for(processor, tvqa, questions))
-    columns = [np.column_stack([it.priors["reader"], it.priors["overlap"][:, 2:]]) for it in examples]
+    columns = [np.column_stack([it.priors["reader"], it.priors["overlap"]]) for it in examples]
     scores, labels = torch.tensor(np.array(columns)), torch.tensor([question.label for question in questions])
     penalty = 1 / (2 * len(labels))
-    weights = minimize(lambda it: F.cross_entropy(scores @ it, labels) + penalty * it.square().sum(), torch.zeros(7))
+    weights = minimize(lambda it: F.cross_entropy(scores @ it, labels) + penalty * it.square().sum(), torch.zeros(9))
     print("the reader's weight, then those of overlap:", weights.double().numpy().round(2).tolist())
     for name, logits in {"the reader alone": scores[..., 0], "with overlap": scores @ weights}.items():
         print(f"{name}: {(logits.argmax(dim=1) == labels).float().mean():.1%} of train")

@@ -28,9 +28,8 @@ _REVISIONS = {
     "Salesforce/blip-vqa-base": "787b3d35d57e49572baabd22884b3d5a05acf072",
     "google/flan-t5-base": "7bcac572ce56db69c1ea7c8af255c5d7c9672fc2",
 }
-# Fitted beside the reader on the training questions of the TVQA slice, by `benchmarks/zero_shot.py fit`. The first two,
-# which favour long choices there, are left at 0.
-_OVERLAP_WEIGHTS = (0.0, 0.0, 0.11, 1.1, 1.06, 0.06, 1.24, 0.3)
+# Fitted together on the training questions of the TVQA slice, by `benchmarks/zero_shot.py fit`.
+_OVERLAP_WEIGHTS = (0.61, 0.68, -0.64, 0.97, 0.78, 0.83, 1.48, 0.66)
 _READER_WEIGHT = 0.4
 _DIALOGUE, _PICTURE = PRIOR_INPUTS["reader"], PRIOR_INPUTS["vqa"]
 
