@@ -306,7 +306,6 @@ def collate_priors(examples: Sequence[Example]) -> dict[str, torch.Tensor]:
     """Each prior's input as (questions, most candidates, ...), and the frozen states of all choices end to end."""
     batch = {}
     for name in examples[0].priors:
-        if all(name in example.priors for example in examples):
-            arrays = [torch.tensor(example.priors[name]) for example in examples]
-            batch[name] = torch.cat(arrays) if name == STATES else pad_sequence(arrays, batch_first=True)
+        arrays = [torch.tensor(example.priors[name]) for example in examples]
+        batch[name] = torch.cat(arrays) if name == STATES else pad_sequence(arrays, batch_first=True)
     return batch

@@ -28,7 +28,9 @@ def with_frozen_values(processor: Any, rows: Sequence[Inputs], options: FrozenOp
     for name in processor.priors:
         own = [row for row, names in zip(rows, asked, strict=True) if name in names]
         for row, values in zip(own, PRIORS[name].values(processor, own, options or FrozenOptions()), strict=True):
-            if STATES in values and STATES in row["frozen"]:
+            if processor.reads_on_demand:  # no network could take states that are there for some questions only
+                values.pop(STATES, None)
+            elif STATES in values and STATES in row["frozen"]:
                 values[STATES] = np.concatenate([row["frozen"][STATES], values[STATES]], axis=-1)
             row["frozen"] |= values
         for row in rows if name in ANSWERERS else ():

@@ -32,6 +32,14 @@ def test_a_question_reads_only_what_it_needs_and_a_video_is_read_once(clips, fro
     assert asked[-1][1].context == "the red hat"  # there is nothing to see
 
 
+def test_questions_that_go_different_ways_share_a_batch(clips, frozen):
+    ask = mmft_hf.load(**frozen, video=clips / "clips/0.gif", precision="float32")
+    questions = ["What does Ann say?", "What is the dog doing?", "What colour did Ann say it is?"]
+    rows = [{"question": it, "choices": choices} for it in questions for choices in (["cat", "egg"], list("abc"), [])]
+    for together, row in zip(ask(rows), rows, strict=True):
+        assert together == [it | {"score": pytest.approx(it["score"], abs=1e-4)} for it in ask(row)]
+
+
 @pytest.mark.parametrize("task", ["open_ended", "multiple_choice", "count"])
 def test_it_is_evaluated_on_any_task(task, table, options, evaluated, clips):
     data = "--dataset", table(task).folder
