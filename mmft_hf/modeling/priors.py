@@ -38,6 +38,10 @@ NO_OPINION, UNSEEN_ANSWER = 0, 1  # the probe's first two rows
 _UNSEEN_SCORE = -8.0
 
 
+def has_answerer(priors: Sequence[str]) -> bool:
+    return any(name in ANSWERERS for name in priors)
+
+
 def apply_switches(settings: MutableMapping[str, Any], priors: Sequence[str]) -> list[Any]:
     """Take the `SWITCHES` out of `settings`, and return `priors` as they change it."""
     switched = {prior: settings.pop(name) for name, prior in SWITCHES.items() if name in settings}

@@ -13,7 +13,7 @@ from .base import upgraded
 from .feature_spec import FeatureSpec
 from .formats import Span, TaskName, check_literal
 from .overlap import measure_open_overlap, measure_overlap, rarities
-from .priors import ANSWERERS, NO_OPINION, PRIOR_INPUTS, STATES, UNSEEN_ANSWER, PriorName, text_key
+from .priors import NO_OPINION, PRIOR_INPUTS, STATES, UNSEEN_ANSWER, PriorName, has_answerer, text_key
 from .windows import Passage, passages_near
 
 MAX_CHOICES = 1000
@@ -240,7 +240,7 @@ class VideoQAProcessor(ProcessorMixin):
     @property
     def needs_frozen_models(self) -> bool:
         """To answer a question, and not only to read its video."""
-        return any(name in ANSWERERS or (name == "matching" and self.task == "multiple_choice") for name in self.priors)
+        return has_answerer(self.priors) or ("matching" in self.priors and self.task == "multiple_choice")
 
     def with_priors(self, examples: list[Example], rows: Sequence[Inputs]) -> list[Example]:
         """Give the examples of checked rows what their priors take. `encode` ends with this."""

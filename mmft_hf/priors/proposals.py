@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mmft_hf.modeling.overlap import word_stems
-from mmft_hf.modeling.priors import ANSWERERS, text_key
+from mmft_hf.modeling.priors import has_answerer, text_key
 from mmft_hf.modeling.processing import Inputs
 from mmft_hf.priors.wording import vocabulary_of
 from mmft_hf.tasks import task_of
@@ -38,7 +38,7 @@ def opening(question: str) -> str:
 def takes_proposals(processor: Any, row: Inputs) -> bool:
     """An open question does, unless training asked it of video after video; so do choices that were never learnt."""
     task = task_of(processor)
-    if not (task.has_probabilities and {*ANSWERERS} & {*processor.priors}):
+    if not (task.has_probabilities and has_answerer(processor.priors)):
         return False
     if row["choices"]:
         return not task.has_choices and not {it.casefold() for it in row["choices"]} <= {

@@ -17,7 +17,7 @@ from mmft_hf.families import family_of
 from mmft_hf.inference import TASK, Precision, Prediction, Predictor, load_run
 from mmft_hf.media.reader import extract
 from mmft_hf.modeling.base import VideoQAConfig, VideoQAModel
-from mmft_hf.modeling.priors import ANSWERERS
+from mmft_hf.modeling.priors import has_answerer
 from mmft_hf.modeling.processing import Inputs, VideoQAProcessor
 from mmft_hf.priors.base import FrozenOptions
 from mmft_hf.priors.encoding import encode_rows
@@ -140,7 +140,7 @@ class VideoQuestionAnsweringPipeline(Pipeline):
     @property
     def answers_freely(self) -> bool:
         """Whether a frozen answerer lets it answer in words of its own."""
-        return any(name in ANSWERERS for name in self.processor.priors)
+        return has_answerer(self.processor.priors)
 
     def _forward(self, batch: Sequence[Inputs], evidence: bool = False) -> list[Prediction]:
         examples = encode_rows(self.processor, batch, FrozenOptions(self.predictor.dtype, propose=True))

@@ -14,7 +14,7 @@ from mmft_hf.data.inputs import VideoInputs
 from mmft_hf.families.base import ModelFamily, TrainingPlan
 from mmft_hf.inference import Prediction, Predictor
 from mmft_hf.modeling.overlap import commonest_words
-from mmft_hf.modeling.priors import ANSWERERS, NETWORK, PRIOR_INPUTS, STATES
+from mmft_hf.modeling.priors import NETWORK, PRIOR_INPUTS, STATES, has_answerer
 from mmft_hf.modeling.processing import Example, collate_priors
 from mmft_hf.priors.base import FrozenOptions, PriorData
 from mmft_hf.priors.encoding import PRIORS
@@ -48,9 +48,9 @@ def prior_settings(family: ModelFamily, plan: TrainingPlan) -> dict[str, Any]:
     derived: dict[str, Any] = {"priors": priors}
     if priors:
         logger.info("Priors: %s.", ", ".join(priors))
-    if {"overlap", *ANSWERERS} & {*priors} and not (plan.parent and "overlap" in plan.parent.config.priors):
+    if ("overlap" in priors or has_answerer(priors)) and not (plan.parent and "overlap" in plan.parent.config.priors):
         derived["common_words"] = commonest_words(plan.texts)
-    if {*ANSWERERS} & {*priors}:
+    if has_answerer(priors):
         questions = [row.question for row in plan.questions]
         derived["openings"] = sorted({*settings.get("openings", ()), *map(opening, questions)})
         derived["fixed_questions"] = sorted({*settings.get("fixed_questions", ()), *fixed_questions(questions)})
@@ -86,7 +86,7 @@ class PriorFit:
         if config.prior_states_size and not (parent and parent.config.prior_states_size):
             states = np.concatenate([example.priors[STATES] for example in self.examples])
             model.prior_states.standardizer.fit(torch.from_numpy(states))
-        if {*ANSWERERS} & {*config.priors} and not parent:
+        if has_answerer(config.priors) and not parent:
             for weight in (weight for layer in family.output_layers(model) for weight in layer.parameters()):
                 weight.zero_()
 

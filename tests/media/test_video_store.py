@@ -64,7 +64,8 @@ def gather_elsewhere(table, spec, before="", after="", launcher=()):
 def test_questions_share_views_that_equal_what_the_reader_gives(videos, spec, monkeypatch):
     monkeypatch.setattr(work, "_FRAMES_AT_ONCE", 12)
     table, questions = make_table(videos, ["0.gif", "0.gif", ("0.gif", 0, 1), ("0.gif", 1, 2), "1.gif"])
-    assert available_inputs(table) >= {"subtitles", "concepts", "vqa_tokens", *FEATURES}
+    shipped = available_inputs(table) - {"colours"}  # which the third model's test registers
+    assert shipped == {"subtitles", "concepts", "vqa_tokens", *FEATURES}
     inputs = gather_inputs(table, questions, spec, FEATURES)
     assert list(inputs.spec.revisions) == [spec.appearance_backbone] and not inputs.spec.imported
     first, second, early, late, other = (inputs[question]["appearance"] for question in questions)
