@@ -12,6 +12,7 @@ import numpy as np
 
 from mmft_hf.datasets_scripts.table import WORDS, Table
 from mmft_hf.media.extraction import Extractor, Item
+from mmft_hf.media.frames import UnreadableVideo
 from mmft_hf.media.kinds import INPUT_KINDS, InputKind, input_kind
 from mmft_hf.media.provenance import fingerprint, local_revision, revision_of
 from mmft_hf.media.store import IMPORTED, Entry, FeatureCache, Store, Value
@@ -180,13 +181,17 @@ class VideoInputs:
 
         def look_up(key: Key) -> Entry | None:
             source = self.table.name if key.kind.name in imported else last_seen.get(key.video_id)
-            return caches[key.kind].find(key.video_id, key.span, source) if source and key.kind in caches else None
+            if not (source and key.kind in caches):
+                return None
+            entry = caches[key.kind].find(key.video_id, key.span, source)
+            cues_will_do = not (entry or key.kind.is_array or states.get(key.video_id))  # they are timed, after all
+            return caches[key.kind].find(key.video_id, Span(), source) if cues_will_do else entry
 
         jobs: dict[str, Job] = {}
         for key in keys:
             if key.kind.name not in imported and (state := states[key.video_id]):
-                while (entry := look_up(key)) and caches[key.kind].needs_check(entry):
-                    self._check(key, entry)
+                while (entry := look_up(key)) and (self._reviews(key, entry) or self._checks(key, entry)):
+                    pass
                 if entry is None or (entry.error and retry_failures):
                     job = jobs.setdefault(key.video_id, Job(key.video_id, paths[key.video_id], state, []))
                     job.items.append(Item(key.kind.name, key.span))
@@ -211,13 +216,28 @@ class VideoInputs:
             )
         self.only_stored |= gone
 
-    def _check(self, key: Key, entry: Entry) -> None:
+    def _reviews(self, key: Key, entry: Entry) -> bool:
+        """Judge a value from an earlier reader of videos. False if there was nothing to judge."""
+        cache, path = self._caches[key.kind], self.table.videos.paths[key.video_id]
+        if not cache.needs_review(key.video_id, entry):
+            return False
+        try:
+            was_misread = bool(entry.error) or key.kind.was_misread(path, cache.load(entry))
+        except (UnreadableVideo, OSError):  # there is no telling, and the value is used
+            return False
+        cache.review(key.video_id, entry, was_misread)
+        return True
+
+    def _checks(self, key: Key, entry: Entry) -> bool:
         """Make one value of a doubtful part again. Without the model there is no telling, and the part is used."""
         cache, item, made_again = self._caches[key.kind], Item(key.kind.name, key.span), None
+        if not cache.needs_check(entry):
+            return False
         with suppress(OSError):
             (results,) = Extractor([key.kind]).run([(self.table.videos.paths[key.video_id], [item])])
             made_again = results[item]
         cache.check(entry, made_again if isinstance(made_again, np.ndarray) else None)
+        return True
 
     def _why_absent(self, kind: InputKind) -> str:
         if kind.name in self.spec.imported:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmft_hf.media.frames import Frames, Size, Stills, UnreadableVideo, VideoLike, as_path, frame_files
+from mmft_hf.media.frames import Size, UnreadableVideo, VideoLike
 from mmft_hf.media.kinds import DecodedVideo, InputKind
 from mmft_hf.media.store import Value
 from mmft_hf.modeling.formats import Span
@@ -22,17 +22,6 @@ class Item(NamedTuple):
 Results = dict[Item, Value | UnreadableVideo]
 
 
-def open_frames(video: VideoLike, stills_rate: float) -> Frames:
-    path = as_path(video)
-    if path is None:
-        return Stills(video, stills_rate)
-    if path.is_dir():
-        return Stills(frame_files(path), stills_rate)
-    from mmft_hf.media.decoding import VideoFile  # nothing else here needs PyAV
-
-    return VideoFile(path)
-
-
 class _Decoding(NamedTuple):
     video: DecodedVideo
     selections: dict[Item, np.ndarray]
@@ -46,6 +35,7 @@ class Extractor:
         self.kinds = {kind.name: kind for kind in kinds}
         for kind in self.kinds.values():
             kind.load()
+            self.stills_rate = kind.spec.folder_frame_rate
 
     def run(self, jobs: Sequence[tuple[VideoLike, Sequence[Item]]]) -> Iterator[Results]:
         """Yield each job's results in turn, decoding the next video meanwhile. A video's fault is a result too."""
@@ -57,7 +47,7 @@ class Extractor:
                 yield self._compute(pending.pop(0).result())
 
     def _decode(self, source: VideoLike, items: Sequence[Item]) -> _Decoding:
-        video, selections, failures = decoding = _Decoding(DecodedVideo(as_path(source)), {}, {})
+        video, selections, failures = decoding = _Decoding(DecodedVideo(source, self.stills_rate), {}, {})
         wanted: dict[Size, set[int]] = {}
         try:
             for item in items:
@@ -65,13 +55,13 @@ class Extractor:
                 if kind.frame_size is None:
                     selections[item] = np.array([], int)
                     continue
-                video.frames = video.frames or open_frames(source, kind.spec.folder_frame_rate)
+                frames = video.frames
                 try:
-                    selections[item] = kind.select(video.frames, item.span)
+                    selections[item] = kind.select(frames, item.span)
                     wanted.setdefault(kind.frame_size, set()).update(selections[item].ravel().tolist())
                 except UnreadableVideo as error:  # a span past the end costs the other spans nothing
                     failures[item] = error
-            if video.frames:
+            if wanted:
                 video.pixels = video.frames.read(wanted)
         except (UnreadableVideo, PermissionError) as error:
             return _Decoding(video, {}, dict.fromkeys(items, UnreadableVideo(str(error))))
@@ -82,9 +72,10 @@ class Extractor:
         for name, kind in self.kinds.items():
             if items := [item for item in decoding.selections if item.name == name]:
                 try:
+                    decoding.video.spans = [item.span for item in items]
                     values = kind.compute(decoding.video, [decoding.selections[item] for item in items])
                     for item, value in zip(items, values, strict=True):
                         results[item] = np.array(value, np.float16) if kind.is_array else value
-                except UnreadableVideo as error:
-                    results |= dict.fromkeys(items, error)
+                except (UnreadableVideo, PermissionError) as error:
+                    results |= dict.fromkeys(items, UnreadableVideo(str(error)))
         return results

@@ -47,10 +47,18 @@ Pixels = dict[int, np.ndarray]
 
 
 class Frames(ABC):
-    """A video's frames. `times` holds the second at which each one appears; the last ends at `duration`."""
+    """A video's frames. `times` holds the second at which each one appears; the last ends at `duration`.
+
+    `key_frames` are the indices of those that are read without decoding any other.
+    """
 
     times: np.ndarray
     duration: float
+    key_frames: np.ndarray
+
+    @abstractmethod
+    def is_plain(self) -> bool:
+        """Whether its clock, orientation and colours need no care, so that every release has read it alike."""
 
     @abstractmethod
     def _pictures(self, indices: list[int]) -> Iterator[Callable[[Size], np.ndarray]]:
@@ -66,6 +74,10 @@ class Frames(ABC):
                     pixels[size][index] = render(size)
         return pixels
 
+    def stream(self, indices: list[int], size: Size) -> Iterator[np.ndarray]:
+        """The frames at ascending indices, one at a time."""
+        return (render(size) for render in self._pictures(indices))
+
 
 class Stills(Frames):
     """Image files or decoded frames, at a constant rate."""
@@ -77,7 +89,11 @@ class Stills(Frames):
             raise UnreadableVideo(f"it has {len(frames):,} frames, where 1 to {MAX_FRAMES:,} can be read")
         self.frames = frames
         self.times = np.arange(len(frames)) / rate
-        self.duration = len(frames) / rate
+        self.duration, self.key_frames = len(frames) / rate, np.arange(len(frames))
+
+    def is_plain(self) -> bool:
+        with Image.open(self.frames[0]) as image:
+            return not _is_deep(image)
 
     def _pictures(self, indices: list[int]) -> Iterator[Callable[[Size], np.ndarray]]:
         for index in indices:
@@ -95,6 +111,11 @@ def _resized(image: Image.Image, size: Size) -> np.ndarray:
     return np.asarray(image.resize(size.of(*image.size), Image.Resampling.BICUBIC))
 
 
+def _is_deep(image: Image.Image) -> bool:
+    """Pillow would clip such an image's values, where it scales those of 16-bit colour."""
+    return image.mode.startswith(("I", "F"))
+
+
 def as_image(frame: Any) -> Image.Image:
     """An RGB image from a file, an image, or an array or tensor with its channels first or last."""
     if isinstance(frame, Path):
@@ -102,11 +123,13 @@ def as_image(frame: Any) -> Image.Image:
             with Image.open(frame) as image:
                 if image.width * image.height > MAX_PIXELS:
                     raise OSError(f"it has more than {MAX_PIXELS:,} pixels")
-                return ImageOps.exif_transpose(image).convert("RGB")
-        except (OSError, Image.DecompressionBombError) as error:
+                return as_image(ImageOps.exif_transpose(image))
+        except (OSError, UnreadableVideo, Image.DecompressionBombError) as error:
             raise UnreadableVideo(f"its frame {frame.name} cannot be read ({error})") from error
     if isinstance(frame, Image.Image):
-        return frame.convert("RGB")
+        if not _is_deep(frame):
+            return frame.convert("RGB")
+        frame = np.asarray(frame, np.float32)[..., None] / (1 if frame.mode == "F" else 2**16 - 1)
 
     array = np.asarray(frame.cpu() if hasattr(frame, "cpu") else frame)
     if array.ndim == 3 and array.shape[2] not in (1, 3, 4):
@@ -114,7 +137,7 @@ def as_image(frame: Any) -> Image.Image:
     if array.ndim != 3 or array.shape[2] not in (1, 3, 4) or not array.size or array.dtype.kind not in "fiu":
         raise UnreadableVideo(f"a frame must be an image or a (height, width, 3) array, not of shape {np.shape(frame)}")
     if array.dtype != np.uint8:
-        top = 1 if array.dtype.kind == "f" else 255
+        top = 1 if array.dtype.kind == "f" else 2**16 - 1 if array.dtype == np.uint16 else 255
         if not (array.min() >= 0 and array.max() <= top):
             raise UnreadableVideo(f"the values of a {array.dtype} frame must lie between 0 and {top}")
         array = (array * (255 / top)).round().astype(np.uint8)

@@ -3,14 +3,15 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 from mmft_hf.media import sampling
-from mmft_hf.media.frames import Frames, Pixels, Size, UnreadableVideo
+from mmft_hf.media.frames import Frames, Pixels, Size, UnreadableVideo, VideoLike, as_path
+from mmft_hf.media.opening import open_frames
 from mmft_hf.media.pretrained import ModelSource
 from mmft_hf.media.provenance import DIFFERENCE, RESNEXT, revision_of
 from mmft_hf.media.store import Value
@@ -22,12 +23,21 @@ _SAMPLING = ("num_clips", "frames_per_clip", "sampling", "image_size", "folder_f
 
 @dataclass
 class DecodedVideo:
-    """A video's file, if it has one, and the frames that were selected, by size and index."""
+    """A video, and the frames that were selected, by size and index. `spans` are those of `compute`'s selections."""
 
-    path: Path | None
-    frames: Frames | None = None
+    source: VideoLike
+    stills_rate: float
     pixels: dict[Size, Pixels] = field(default_factory=dict)
+    spans: Sequence[Span] = ()
     shared: dict[Any, Any] = field(default_factory=dict)  # work that one kind leaves for another
+
+    @property
+    def path(self) -> Path | None:
+        return as_path(self.source)
+
+    @cached_property
+    def frames(self) -> Frames:
+        return open_frames(self.source, self.stills_rate)
 
 
 class InputKind:
@@ -47,7 +57,8 @@ class InputKind:
     Attributes:
         name: the processor's keyword.
         description, example: for the model's card. Only cues need an example.
-        is_array: it belongs to a time span, and is stored as float16. Otherwise it is the whole video's cues.
+        is_array: it is stored as float16, and by default belongs to a time span. Otherwise it is cues, and by default
+            the whole video's.
         spec_fields: those of the `FeatureSpec` that decide it. A stored value is reused only while they are the same.
         model_field: the one of them that names a model, whose revision is then pinned.
         is_dialogue: a subtitle file or a table's words serve as well as what is made, so a model may get either.
@@ -91,6 +102,10 @@ class InputKind:
     def compute(self, video: DecodedVideo, selections: Sequence[np.ndarray]) -> Sequence[Value]:
         """A value for each result of `select`. Raise `UnreadableVideo` if the fault is this video's alone."""
         raise NotImplementedError
+
+    def was_misread(self, path: Path, value: Value) -> bool:
+        """Whether a value that an earlier release stored comes from a wrong reading of this video."""
+        return not open_frames(path, self.spec.folder_frame_rate).is_plain()
 
     def source(self) -> ModelSource:
         """This kind's model, at its pinned revision."""
@@ -144,7 +159,8 @@ class Subtitles(InputKind):
     def compute(self, video: DecodedVideo, selections: Sequence[np.ndarray]) -> Sequence[Value]:
         if video.path is None or video.path.is_dir():
             raise UnreadableVideo("frames alone hold no speech, and no subtitles came with them")
-        from mmft_hf.media.decoding import read_sound, read_subtitle_track
+        from mmft_hf.media.container import read_subtitle_track
+        from mmft_hf.media.sound import read_sound
         from mmft_hf.media.speech import SAMPLE_RATE, Transcriber, audible_windows
 
         cues = read_subtitle_track(video.path) or [
@@ -170,17 +186,31 @@ class Concepts(InputKind):
         self.detector = self.load_model(Detector)
         self.frame_size = self.detector.size(self.spec.detector_size)
 
+    def span_for(self, asked: Span, use_time_spans: bool) -> Span:
+        return asked if use_time_spans else Span()
+
     def select(self, frames: Frames, span: Span) -> np.ndarray:
-        count = min(math.ceil(frames.duration / self.spec.concept_interval), self.spec.max_concept_frames)
-        return np.unique(sampling.spread(frames, span, max(1, count)))
+        """Those of the whole video's rate that lie in the span, so that spans which overlap share them."""
+        interval, most = self.spec.concept_interval, self.spec.max_concept_frames
+        start, end = sampling.bounds(frames, span)
+        count = max(1, math.ceil(frames.duration / interval))
+        times = frames.times[0] + (np.arange(count) + 0.5) * (frames.duration - frames.times[0]) / count
+        inside = times[(start <= times) & (times < end)]
+        if not 0 < len(inside) <= most:
+            return np.unique(sampling.spread(frames, span, most if len(inside) else 1))
+        return np.unique(sampling.showing_at(frames, inside))
 
     def compute(self, video: DecodedVideo, selections: Sequence[np.ndarray]) -> Sequence[Value]:
-        assert video.frames and self.frame_size
-        (indices,), pixels = selections, video.pixels[self.frame_size]
-        times = video.frames.times[indices]
-        edges = np.round([0, *(times[:-1] + times[1:]) / 2, video.frames.duration], 3).tolist()
-        texts = [", ".join(self.detector.describe(pixels[index])) for index in indices]
-        return [[Cue(start=edges[i], end=edges[i + 1], text=text) for i, text in enumerate(texts) if text]]
+        assert self.frame_size
+        pixels = video.pixels[self.frame_size]
+        seen = {index: ", ".join(self.detector.describe(pixels[index])) for index in set(np.concatenate(selections))}
+        values: list[Value] = []
+        for span, indices in zip(video.spans, selections, strict=True):
+            times, last = video.frames.times[indices], sampling.bounds(video.frames, span)[1]
+            edges = np.round([min(span.bounds[0], last), *(times[:-1] + times[1:]) / 2, last], 3).tolist()
+            cues = [Cue(start=edges[i], end=edges[i + 1], text=seen[index]) for i, index in enumerate(indices)]
+            values.append([cue for cue in cues if cue["text"]])
+        return values
 
 
 @register_input

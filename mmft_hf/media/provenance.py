@@ -33,6 +33,14 @@ def fingerprint(path: Path | None) -> str | None:
     return f"{status.st_size}-{status.st_mtime_ns}"
 
 
+def file_state(path: Path) -> tuple[Any, ...] | None:
+    """For this machine's memory: it also changes with a file that was replaced by one of the same size and time."""
+    if not (contents := fingerprint(path)):
+        return None
+    status = path.stat()
+    return str(path.absolute()), status.st_ino, status.st_ctime_ns, contents
+
+
 def content_id(path: Path | None) -> str | None:
     """Equal for a file or a folder of frames and its copies. It reads a few parts, so a large collection is quick."""
     if path is None:

@@ -13,9 +13,10 @@ from cachetools import LRUCache
 from PIL import Image
 
 from mmft_hf.media import sampling
-from mmft_hf.media.extraction import Extractor, Item, open_frames
+from mmft_hf.media.extraction import Extractor, Item
 from mmft_hf.media.frames import Size, Stills, UnreadableVideo, VideoLike, as_path
 from mmft_hf.media.kinds import InputKind, input_kind
+from mmft_hf.media.opening import open_frames
 from mmft_hf.media.provenance import RESNEXT, digest, fingerprint
 from mmft_hf.media.store import Value
 from mmft_hf.media.subtitles import SUFFIXES, find_subtitles, read_subtitles

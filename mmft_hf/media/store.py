@@ -6,6 +6,7 @@
     appearance-<hash>/<part>.f16    arrays, end to end
     appearance-<hash>/<part>.jsonl  a line for each value: video, span, the file's state, and its place or its cues
     appearance-<hash>/checked.json  for each part from a release that could guess a normalisation, whether it is right
+    appearance-<hash>/misread.txt   for each video in a part from an earlier reader, whether that read it wrongly
 
 Each writer appends to a part of its own, so none needs a lock. A value exists once its line is whole, and the line is
 written last, so a kill loses nothing that was finished.
@@ -34,6 +35,7 @@ IMPORTED = "imported"
 Value = np.ndarray | list[Cue]
 _DTYPE = np.dtype("<f2")
 _NEVER_GUESSED = "-declared"  # ends the name of a part whose model got the normalisation that it declares
+_READER = "-r2"  # in the name of a part whose videos were read as they are now; raise it with `InputKind.was_misread`
 
 
 @dataclass(slots=True)
@@ -62,6 +64,8 @@ class FeatureCache:
         self._bytes_read: dict[str, int] = {}
         self._unknown: set[str] = set()  # parts that could not be checked this time
         self._checked: dict[str, bool] = read_json(file) if (file := self.folder / "checked.json").exists() else {}
+        verdicts = file.read_text().splitlines() if (file := self.folder / "misread.txt").exists() else []
+        self._misread = {line[:-2]: line.endswith("1") for line in verdicts}
         self.refresh()
 
     def refresh(self) -> None:
@@ -88,7 +92,18 @@ class FeatureCache:
     def find(self, video_id: str, span: Span, source: str) -> Entry | None:
         """The newest entry from this source, which is a video's state or an import's benchmark, or from none."""
         entries = (it for it in reversed(self._entries.get((video_id, span), ())) if self._checked.get(it.part, True))
+        entries = (it for it in entries if _READER in it.part or not self._misread.get(digest([it.part, video_id])))
         return next((entry for entry in entries if entry.source in (source, None)), None)
+
+    def needs_review(self, video_id: str, entry: Entry) -> bool:
+        """Whether it stems from an earlier reader, and nobody has looked at whether that got this video right."""
+        return _READER not in entry.part and digest([entry.part, video_id]) not in self._misread
+
+    def review(self, video_id: str, entry: Entry, was_misread: bool) -> None:
+        """Keep or drop what the entry's part holds of this video."""
+        self._misread[key := digest([entry.part, video_id])] = was_misread
+        with suppress(OSError), (self.folder / "misread.txt").open("a") as file:  # a filled store may be read-only
+            file.write(f"{key} {was_misread:d}\n")
 
     def needs_check(self, entry: Entry) -> bool:
         """Whether an array may stem from a Hub model whose normalisation was not in the cache, and was guessed."""
@@ -124,7 +139,7 @@ class FeatureCache:
         """Start a new part."""
         write_json(self.folder.parent / "store.json", {"format_version": FORMAT_VERSION})
         write_json(self.folder / "shelf.json", self.label)
-        part = self.folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}{_NEVER_GUESSED}"
+        part = self.folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}{_READER}{_NEVER_GUESSED}"
         arrays, index = part.with_suffix(".f16"), part.with_suffix(".jsonl")
         with arrays.open("xb") as array_file, index.open("xb") as index_file:
             yield Writer(array_file, index_file)

@@ -26,7 +26,7 @@ def number_of(frame):
     return int(np.packbits(row[len(row) // 16 :: len(row) // 8] > 127)[0])
 
 
-def write_video(path, frames, *, codec="libx264", options=None, milliseconds=None, rotation=0, sound=None):
+def write_video(path, frames, *, codec="libx264", options=None, milliseconds=None, rotation=0, hflip=False, sound=None):
     """Ten frames a second, unless `milliseconds` gives each one's time. `sound` is mono, at 16 kHz."""
     if path.suffix == ".gif":
         first, *rest = map(Image.fromarray, frames)
@@ -36,8 +36,8 @@ def write_video(path, frames, *, codec="libx264", options=None, milliseconds=Non
     with av.open(path, "w") as container:
         video = container.add_stream(codec, 10, options, width=frames.shape[2], height=frames.shape[1])
         video.codec_context.time_base = tick
-        if rotation:
-            video.set_display_rotation(rotation)
+        if rotation or hflip:
+            video.set_display_rotation(rotation, hflip=hflip)
         audio = None if sound is None else container.add_stream("alac", 16_000, layout="mono")
         for index, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels))

@@ -8,9 +8,9 @@ import torch
 from media_samples import number_of, numbered, processor_for, write_video
 from PIL import Image
 
-from mmft_hf.media import decoding, sampling
-from mmft_hf.media.extraction import open_frames
+from mmft_hf.media import container, decoding, sampling, timeline
 from mmft_hf.media.frames import Size, Stills
+from mmft_hf.media.opening import open_frames
 from mmft_hf.media.reader import extract, sample_frames
 from mmft_hf.modeling.feature_spec import FeatureSpec
 from mmft_hf.modeling.formats import Span
@@ -118,7 +118,7 @@ def test_what_is_no_video_is_named_with_its_cause(tmp_path):
         samples = av.AudioFrame.from_ndarray(np.zeros((1, 800), np.int16), layout="mono")
         samples.sample_rate = 8000
         container.mux(container.add_stream("pcm_s16le", 8000, layout="mono").encode(samples))
-    causes = {"cut.mp4": "decoded", "empty.avi": "decoded", "notes.txt": "", "folder": "0 frames"}
+    causes = {"cut.mp4": "decoded", "empty.avi": "decoded", "notes.txt": "", "folder": "no images"}
     for name, cause in (causes | {"sound.wav": "no video stream", "absent.mp4": "no such file"}).items():
         with pytest.raises(ValueError, match=f"{name}: .*{cause}"):
             sample_frames(tmp_path / name, 1)
@@ -129,9 +129,9 @@ def test_what_is_no_video_is_named_with_its_cause(tmp_path):
 
 def test_limits(tmp_path, monkeypatch):
     path = write_video(tmp_path / "a.mp4", numbered(20))
-    for limit in ("MAX_FRAMES", "MAX_PIXELS"):
+    for module, limit in ((timeline, "MAX_FRAMES"), (container, "MAX_PIXELS")):
         with monkeypatch.context() as patch, pytest.raises(ValueError, match="more than 10 "):
-            patch.setattr(decoding, limit, 10)
+            patch.setattr(module, limit, 10)
             sample_frames(path, 1)
     huge = {"num_clips": 64, "frames_per_clip": 64, "image_size": 1024}
     for settings in ({"num_clips": 0}, {"image_size": 1e2}, {"sampling": "random"}, huge):
@@ -149,7 +149,7 @@ def test_awkward_videos(real_data, spec):
             assert extract(file, processor_for(spec))["appearance"].any()
     ((_, upright),) = sample_frames(real_data / "awkward/video_90.mov", 1)
     assert upright.height > upright.width
-    assert decoding.read_subtitle_track(real_data / "awkward/mkvWithSubtitles.mkv")
+    assert container.read_subtitle_track(real_data / "awkward/mkvWithSubtitles.mkv")
 
 
 def test_frames_that_an_edit_list_hides_are_not_counted(tmp_path):

@@ -15,8 +15,8 @@ from mmft_hf.data.inputs import available_inputs
 from mmft_hf.datasets_scripts.prepare import prepare
 from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.media.concepts import colour_of
-from mmft_hf.media.decoding import read_sound
 from mmft_hf.media.reader import extract
+from mmft_hf.media.sound import read_sound
 from mmft_hf.media.speech import SAMPLE_RATE, audible_windows
 from mmft_hf.modeling.feature_spec import FeatureSpec
 
