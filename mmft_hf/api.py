@@ -201,6 +201,7 @@ def evaluate(
     ids: Collection[str] | None = None,
     compare: PathLike | Sequence[PathLike] = (),
     controls: bool = True,
+    hide_spans: bool = False,
     precision: Precision = "auto",
     store: PathLike | None = None,
     skip_missing: bool = False,
@@ -222,6 +223,7 @@ def evaluate(
         ids: score only these questions.
         compare: another run or ensemble, for a paired comparison.
         controls: false leaves them out, and so halves the work.
+        hide_spans: answer without the table's time spans, and score the moments found against them.
         precision: "auto", "float32", "bfloat16" or "float16".
         store, skip_missing, motion_weights: as for `train`.
         vqa_model, reader_model: for `zero-shot`, frozen models in place of its own.
@@ -233,7 +235,7 @@ def evaluate(
     if hasattr(data, "features") and len(table.splits) == 1:
         split = split or table.splits[0]
     options: dict[str, Any] = {"store": store, "skip_missing": skip_missing, "motion_weights": motion_weights}
-    options |= {"vqa_model": vqa_model, "reader_model": reader_model}
+    options |= {"vqa_model": vqa_model, "reader_model": reader_model, "hide_spans": hide_spans}
     return evaluate_runs(
         runs, table, split, ids=ids, compare=compare, controls=controls, precision=precision, **options
     )

@@ -3,8 +3,8 @@
 import hashlib
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +21,15 @@ class Question:
     label: int | None
     start: float | None
     end: float | None
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        """Tells it from itself when it is asked about another video or part."""
+        return self.id, self.question, self.video_id, self.start, self.end
+
+    def about(self, start: float | None = None, end: float | None = None, video_id: str | None = None) -> Self:
+        """The same question on another part, by default the whole, or on another video."""
+        return replace(self, start=start, end=end, video_id=video_id or self.video_id)
 
 
 def labelled(questions: Sequence[Question]) -> list[Question]:
@@ -49,9 +58,8 @@ def together(unit_of: Mapping[str, str], contents: Mapping[str, str | None]) -> 
     return {video_id: root(unit) for video_id, unit in unit_of.items()}
 
 
-def asked(question: Question, has_spans: bool, donor: Question | None = None) -> dict[str, Any]:
-    """A processor's keyword arguments but for the video's inputs, with the question's own span or the `donor`'s."""
-    donor = donor or question
+def asked(question: Question, has_spans: bool) -> dict[str, Any]:
+    """A processor's keyword arguments but for the video's inputs."""
     # In a table with spans, a missing one is unknown. In one without, questions are about whole videos.
-    start = math.nan if donor.start is None and has_spans else donor.start
-    return {"question": question.question, "choices": question.choices, "start": start, "end": donor.end}
+    start = math.nan if question.start is None and has_spans else question.start
+    return {"question": question.question, "choices": question.choices, "start": start, "end": question.end}

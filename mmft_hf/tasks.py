@@ -5,10 +5,11 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self, TypedDict
+from typing import Any, ClassVar, NotRequired, Self, TypedDict
 
 import numpy as np
 
+from mmft_hf.moments.base import Moment
 from mmft_hf.questions import Question
 
 logger = logging.getLogger(__name__)
@@ -18,10 +19,15 @@ NO_LABEL = -100
 
 
 class Answer(TypedDict):
-    """`score` is the answer's probability. A count has none, and gives its unrounded value there."""
+    """`score` is the answer's probability. A count has none, and gives its unrounded value there.
+
+    The best answer also has its `moments` and its `doubt`.
+    """
 
     answer: str
     score: float
+    moments: NotRequired[list[Moment]]
+    doubt: NotRequired[str | None]
 
 
 def probabilities(logits: np.ndarray) -> np.ndarray:
@@ -140,7 +146,7 @@ class OpenEnded(Task):
     def rank(self, logits: np.ndarray, choices: Sequence[str], top_k: int | None) -> list[Answer]:
         """Any `choices` narrow the answers, whatever their letter case. One that the model never learnt scores 0."""
         if not choices:
-            return super().rank(logits, choices, top_k)
+            return super().rank(logits, choices, min(top_k or len(logits), int(np.isfinite(logits).sum())))
         ids = {answer.casefold(): index for answer, index in reversed(self.ids.items())} | self.ids
         found = [ids.get(choice.strip(), ids.get(choice.strip().casefold())) for choice in choices]
         if unknown := [choice for choice, index in zip(choices, found, strict=True) if index is None]:

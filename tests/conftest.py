@@ -5,7 +5,7 @@ from pathlib import Path
 import huggingface_hub
 import pytest
 import torch
-from tiny import make_answerer, make_backbone, make_encoder, make_tvqa_table, run
+from tiny import make_answerer, make_backbone, make_encoder, make_siglip, make_tvqa_table, run
 
 OFFLINE = huggingface_hub.constants.HF_HUB_OFFLINE
 
@@ -29,6 +29,7 @@ def assets(tmp_path_factory):
     folder = tmp_path_factory.mktemp("assets")
     os.environ["HF_ASSETS_CACHE"] = str(folder)
     huggingface_hub.cached_assets_path.__globals__["HF_ASSETS_CACHE"] = folder  # it was read at import
+    huggingface_hub.constants.HF_ASSETS_CACHE = str(folder)
     return folder
 
 
@@ -57,6 +58,12 @@ def tvqa_table(tmp_path_factory):
 def tiny_backbone(tmp_path_factory):
     """A folder with a one-layer image model of random weights."""
     return make_backbone(tmp_path_factory.mktemp("backbone"))
+
+
+@pytest.fixture(scope="session")
+def siglip(tmp_path_factory):
+    """A folder with a text tower and a vision tower of random weights."""
+    return make_siglip(tmp_path_factory.mktemp("siglip"))
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,7 @@ from transformers import (
     AutoModelForSeq2SeqLM,
     BertTokenizer,
     BlipForQuestionAnswering,
+    SiglipImageProcessorPil,
     ViTImageProcessorPil,
     YolosConfig,
     YolosForObjectDetection,
@@ -102,6 +103,16 @@ def make_detector(folder):
     model.class_labels_classifier.layers[-1].bias.data = torch.tensor([0.0, 9.0, 0.0])
     model.save_pretrained(folder)
     YolosImageProcessorPil().save_pretrained(folder)
+    return folder
+
+
+def make_siglip(folder):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    towers = {"text_config": sizes | {"vocab_size": 30}, "vision_config": sizes | {"image_size": 16, "patch_size": 8}}
+    model = AutoModel.from_config(AutoConfig.for_model("siglip", **towers))
+    for part in (model, make_tokenizer(), SiglipImageProcessorPil()):
+        part.save_pretrained(folder)
     return folder
 
 

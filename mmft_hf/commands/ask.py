@@ -2,20 +2,20 @@
 
 import argparse
 import json
-import logging
+import textwrap
 from pathlib import Path
 from typing import Any
 
 from mmft_hf.commands.options import add_frozen_model_arguments
-from mmft_hf.evaluation.exports import write_csv
 from mmft_hf.files import read_text
 from mmft_hf.inference import PRECISIONS
+from mmft_hf.media.provenance import revision_of
+from mmft_hf.moments.base import span_as_clock
 from mmft_hf.outputs import check_output
-from mmft_hf.run_folder import CONFIG_FILE, ZERO_SHOT
+from mmft_hf.processes import process_group
+from mmft_hf.run_folder import CONFIG_FILE, ZERO_SHOT, is_zero_shot
 from mmft_hf.serving.folders import answer_folder
 from mmft_hf.serving.pipeline import VideoQuestionAnsweringPipeline
-
-logger = logging.getLogger(__name__)
 
 _MAX_QUESTIONS_BYTES = 2**20
 
@@ -70,33 +70,30 @@ def run(args: argparse.Namespace) -> None:
     pipeline = open_pipeline(args)
     answers = pipeline(Path(args.video), args.question, choices=args.choice, **options)
     if args.json:
-        print(json.dumps(answers[0] | {"answers": answers}))
-    elif not pipeline.predictor.task.has_probabilities:
+        return print(json.dumps(answers[0] | {"answers": answers}))
+    if not pipeline.predictor.task.has_probabilities:
         print("{answer} ({score:.2f} before rounding)".format_map(answers[0]))
     else:
         print("\n".join(map("{score:6.1%}  {answer}".format_map, answers)))
+    if answers[0]["doubt"]:
+        print(f"This is a guess: {answers[0]['doubt']}.")
+    for moment in answers[0]["moments"]:
+        said = "".join(filter(str.isprintable, textwrap.shorten(moment.get("text", ""), 90, placeholder=" ...")))
+        print(f"At {span_as_clock(moment['start'], moment['end'])}  {said}".rstrip())
 
 
 def _ask_folder(args: argparse.Namespace, options: dict[str, Any]) -> None:
     if not (args.questions and args.out and Path(args.video).is_dir()) or args.question or args.subtitles:
         raise ValueError("--questions and --out go together, with a folder of videos and no QUESTION or --subtitles.")
-    if not (
-        questions := [it.strip() for it in read_text(args.questions, _MAX_QUESTIONS_BYTES).split("\n") if it.strip()]
-    ):
+    lines = read_text(args.questions, _MAX_QUESTIONS_BYTES).split("\n")
+    if not (questions := [line.strip() for line in lines if line.strip()]):
         raise ValueError(f"{args.questions} holds no questions. Write one on each line.")
     check_output(args.out)
-    base = args.out.resolve().parent
-    rows = []
-    try:
-        for row in answer_folder(
-            open_pipeline(args), Path(args.video), questions, base, choices=args.choice, **options
-        ):
-            rows.append(row)
-    finally:  # also after Ctrl-C
-        if rows:
-            write_csv(args.out, rows)
-            logger.info("Wrote %s answers to %s.", f"{sum(not row['error'] for row in rows):,}", args.out)
-    if failed := {row["video"] for row in rows if row["error"]}:
-        logger.warning(
-            "%s videos could not be read, such as %s. The column `error` says why.", len(failed), min(failed)
-        )
+    process_group()  # before the model is loaded, which goes to this process's device
+    pipeline, run = open_pipeline(args), args.run or ZERO_SHOT
+    identity = [
+        run if is_zero_shot(run) else revision_of(run),
+        pipeline.processor.feature_spec.revisions,
+        args.precision,
+    ]
+    answer_folder(pipeline, Path(args.video), questions, args.out, identity, choices=args.choice, **options)

@@ -27,15 +27,17 @@ def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
     add_table_arguments(parser)
     parser.add_argument("--split", help="default: test, or validation where only that has answers")
     parser.add_argument("--ids", type=Path, metavar="FILE", help="score only the questions whose ids it lists")
+    parser.add_argument(
+        "--hide-spans", action="store_true", help="find the moments, and score them by the table's spans"
+    )
     parser.add_argument("--precision", choices=PRECISIONS, default="auto", help="default: what the hardware does best")
     parser.add_argument("--motion-weights", type=Path, metavar="FILE", help="the weights of the ResNeXt-101 backbone")
     add_frozen_model_arguments(parser)
 
 
 def gathering_options(args: argparse.Namespace) -> dict[str, Any]:
-    return {
-        name: getattr(args, name) for name in ("store", "skip_missing", "motion_weights", "vqa_model", "reader_model")
-    }
+    names = "store", "skip_missing", "hide_spans", "motion_weights", "vqa_model", "reader_model"
+    return {name: getattr(args, name) for name in names}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -97,9 +99,11 @@ def _check(args: argparse.Namespace, table: Table, split: str) -> None:
         check_submission(table, args.submission)
     if args.submission and args.ids:
         raise ValueError("A test server takes whole splits. Leave out --ids or --submission.")
-    if args.record and (len(args.runs) > 1 or not has_run(Path(args.runs[0])) or args.ids or args.no_controls):
+    if args.record and (
+        len(args.runs) > 1 or not has_run(Path(args.runs[0])) or args.ids or args.no_controls or args.hide_spans
+    ):
         raise ValueError(
-            "--record takes one run, in the folder that `train` wrote, on a whole split and with its controls."
+            "--record takes one run, in the folder that `train` wrote, on a whole split with its spans and controls."
         )
     needs_answers = args.record or args.compare or not (args.predictions or args.submission)
     if needs_answers and not labelled(table.questions(split)):

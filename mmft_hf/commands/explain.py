@@ -42,10 +42,12 @@ def run(args: argparse.Namespace) -> None:
         ids = args.show  # there is no score for the other questions to count in
 
     report = evaluate_runs(args.run, table, split, ids=ids, precision=args.precision, **gathering_options(args))
-    [(_, inputs)] = report.ensemble.members
-    if lacking := [question.id for question in chosen if question not in inputs]:
+    answered = {question.id: question for question in report.questions}
+    if lacking := [question.id for question in chosen if question.id not in answered]:
         raise ValueError(f"Question {lacking[0]} cannot be shown, since its video is missing or unreadable.")
     if is_main_process():
-        sections = {"Chosen questions": chosen} | telling_questions(report, args.wrong, args.right)
+        sections = {"Chosen questions": [answered[it.id] for it in chosen]} | telling_questions(
+            report, args.wrong, args.right
+        )
         write_output(args.out, report.to_html(sections))
         logger.info("Wrote %s.", args.out)

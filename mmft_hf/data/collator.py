@@ -56,7 +56,7 @@ class VideoQACollator:
         for store in filter(None, dict.fromkeys(stores)):
             store.add((it for it, its in zip(questions, stores, strict=True) if its is store), alone=True)
         inputs = [
-            asked(question, store.table.has_spans) | store[question] | own if store else self._read(question, row, own)
+            asked(question, store.has_spans) | store[question] | own if store else self._read(question, row, own)
             for question, row, own, store in zip(questions, rows, given, stores, strict=True)
         ]
         folder = next((store.store.folder for store in stores if store), None)

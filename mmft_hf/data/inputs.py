@@ -2,11 +2,11 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -46,6 +46,7 @@ class VideoInputs:
 
     Attributes:
         spec: how the inputs were made, with revisions pinned: the spec to save with a model.
+        has_spans: a question without a span is one whose span is unknown.
         missing: why each video that was skipped could not be read.
         only_stored: the videos whose files are gone, and for which the store holds what was made from them.
     """
@@ -62,6 +63,7 @@ class VideoInputs:
     ) -> None:
         self.table, self.use_time_spans, self.store = table, use_time_spans, Store(store or table.default_store)
         self.kinds = [input_kind(name, spec, motion_weights) for name in needs]
+        self.has_spans, self.warns_of_gone_videos = table.has_spans, True
         self.missing: dict[str, str] = {}
         self.only_stored: set[str] = set()
         self._caches: dict[InputKind, FeatureCache] = {}
@@ -80,17 +82,31 @@ class VideoInputs:
     def __getitem__(self, question: Question) -> dict[str, Any]:
         return {key.kind.name: self._found[key]() for key in self._keys(question)}
 
-    def add(self, questions: Iterable[Question], *, skip_missing: bool = False, alone: bool = False) -> "VideoInputs":
+    def add(
+        self, questions: Iterable[Question], *, skip_missing: bool = False, alone: bool = False, quietly: bool = False
+    ) -> Self:
         """Find the inputs of each question's video, and extract those that the store lacks.
 
         Args:
             skip_missing: leave out the questions whose video is missing or unreadable, instead of failing.
             alone: do all the work. Otherwise each process of `accelerate launch` makes this call, and they share it.
+            quietly: neither fail nor warn for those videos.
         """
         questions = list(questions)
         self._find(list(dict.fromkeys(key for it in questions for key in self._keys(it))), not skip_missing, alone)
-        self._report_missing(questions, skip_missing)
+        if not quietly:
+            self._report_missing(questions, skip_missing)
         return self
+
+    def values_of(self, name: str, questions: Sequence[Question]) -> list[Any]:
+        """Any kind of input for each question, or None where its video gives none. Equal ones are the same object."""
+        own = VideoInputs(self.table, self.spec, [name], use_time_spans=self.use_time_spans, store=self.store.folder)
+        own.warns_of_gone_videos = False
+        with suppress(OSError) if own.kinds[0].model is None else nullcontext():  # a filled store may be read-only
+            own.add(questions, skip_missing=True, quietly=True)
+        keys = [own._keys(question)[0] for question in questions]
+        values = {key: own._found[key]() for key in dict.fromkeys(keys) if key in own._found}
+        return [values.get(key) for key in keys]
 
     def _find(self, keys: list[Key], retry_failures: bool, alone: bool = False) -> None:
         if left := self._take_given([key for key in keys if key not in self._found]):
@@ -208,7 +224,7 @@ class VideoInputs:
                 self._found[key] = partial(caches[key.kind].load, entry)
                 if key.kind.name not in imported and not states[key.video_id]:
                     gone.add(key.video_id)
-        if gone and not self.only_stored:
+        if gone and self.warns_of_gone_videos and not self.only_stored:
             logger.warning(
                 "%s videos are not in %s, such as %s. What the store holds from when they were last seen is used. If "
                 "they have moved or changed, pass --videos.",

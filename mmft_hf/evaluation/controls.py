@@ -79,7 +79,7 @@ def probe_answers(
 
 
 def swap_videos(questions: Sequence[Question]) -> list[Question] | None:
-    """For each question, one on another video, whose inputs and span it gets. None if there is only one video."""
+    """Each question, asked about another one's video and span. None if there is only one video."""
     by_video = defaultdict(list)
     for question in sorted(questions, key=lambda question: question.id):
         by_video[question.video_id].append(question)
@@ -91,7 +91,8 @@ def swap_videos(questions: Sequence[Question]) -> list[Question] | None:
         for own, others in zip(ring, ring[1:] + ring[:1], strict=True)
         for place, question in enumerate(own)
     }
-    return [partners[question.id] for question in questions]
+    pairs = ((question, partners[question.id]) for question in questions)
+    return [question.about(other.start, other.end, other.video_id) for question, other in pairs]
 
 
 @lru_cache(maxsize=2**20)

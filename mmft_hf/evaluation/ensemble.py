@@ -1,18 +1,18 @@
 """One run or several, answering a table's questions as one."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from mmft_hf.data.examples import encode_questions
-from mmft_hf.data.inputs import VideoInputs
-from mmft_hf.inference import Prediction, Predictor
+from mmft_hf.evaluation.member import Member
+from mmft_hf.inference import Prediction
+from mmft_hf.moments.base import Moment
 from mmft_hf.questions import Question
 from mmft_hf.tasks import Label
 
-_QUESTIONS_AT_ONCE = 8192  # the logits of a whole open-ended split can take gigabytes
+_QUESTIONS_AT_ONCE = 4096  # the logits of a whole open-ended split can take gigabytes
 
 
 @dataclass
@@ -24,6 +24,8 @@ class Answers:
         streams, priors: the answers of each of the model's streams, if it has several, and of its network and each
             prior. None is no opinion.
         empty_inputs: by id, for the questions that have any, the inputs that a model reads and that held nothing.
+        moments, doubts: the first member's moments, and any member's doubt. Cross-validation has neither.
+        stills: the videos that have one frame.
     """
 
     answers: list[Label] = field(default_factory=list)
@@ -31,6 +33,9 @@ class Answers:
     streams: dict[str, list[Label | None]] = field(default_factory=dict)
     priors: dict[str, list[Label | None]] = field(default_factory=dict)
     empty_inputs: dict[str, set[str]] = field(default_factory=dict)
+    moments: list[list[Moment]] = field(default_factory=list)
+    doubts: list[str | None] = field(default_factory=list)
+    stills: set[str] = field(default_factory=set)
 
 
 class Ensemble:
@@ -41,32 +46,36 @@ class Ensemble:
         task: with the open-ended answers of all.
     """
 
-    def __init__(self, members: Sequence[tuple[Predictor, VideoInputs]], progress: bool = True) -> None:
+    def __init__(self, members: Sequence[Member], progress: bool = True) -> None:
         self.members, self.progress = members, progress
-        first, *others = (predictor for predictor, _ in members)
+        first, *others = (member.predictor for member in members)
         self.config, self.task = first.config, first.task.joined([other.task for other in others])
-        streams = [predictor.config.stream_names for predictor, _ in members]
+        streams = [member.predictor.config.stream_names for member in members]
         shared = [name for name in streams[0] if all(name in names for names in streams)]
         self._streams = shared if max(map(len, streams)) > 1 else []
         self._priors = [name for name in self.config.prior_names if all(name in it.config.prior_names for it in others)]
 
     @property
     def reads_video(self) -> bool:
-        return any(inputs.kinds for _, inputs in self.members)
+        return any(member.inputs.kinds for member in self.members)
 
-    def answer(
-        self, questions: Sequence[Question], donors: Sequence[Question] | None = None, doing: str = "Answering"
-    ) -> Answers:
-        """Answer from each question's own video, or from that of its donor. All running processes must call."""
+    def answer(self, questions: Sequence[Question], doing: str = "Answering") -> Answers:
+        """To questions that every member has gathered. All running processes must call."""
         result = Answers(streams={name: [] for name in self._streams}, priors={name: [] for name in self._priors})
         places = {answer: place for place, answer in enumerate(self.task.answers)}
+        columns = [np.array([places[answer] for answer in it.predictor.task.answers]) for it in self.members]
         for first in range(0, len(questions), _QUESTIONS_AT_ONCE):
-            part = slice(first, first + _QUESTIONS_AT_ONCE)
+            part = questions[first : first + _QUESTIONS_AT_ONCE]
             label = f"{doing} from question {first + 1:,}" if first else doing
-            members = list(self._predict(questions[part], donors and donors[part], label, result))
-            columns = [np.array([places[answer] for answer in predictor.task.answers]) for predictor, _ in members]
-            for predictions in zip(*(predictions for _, predictions in members), strict=True):
-                self._decide(predictions, columns, places, result)
+            by_member = [member.reply(part, progress=label if self.progress else None) for member in self.members]
+            for question, *replies in zip(part, *by_member, strict=True):
+                self._decide([reply.prediction for reply in replies], columns, places, result)
+                result.moments.append(replies[0].moments)
+                result.doubts.append(next((reply.doubt for reply in replies if reply.doubt), None))
+                if missing := {name for reply in replies for name in reply.missing}:
+                    result.empty_inputs[question.id] = missing
+                if any(reply.is_still for reply in replies):
+                    result.stills.add(question.video_id)
         return result
 
     def _decide(
@@ -98,15 +107,3 @@ class Ensemble:
                 rows = [getattr(it, kind).get(name, np.empty(0)).astype(float) for it in predictions]
                 has_opinion = all(map(len, rows)) and any(row.any() for row in rows)
                 answers.append(task.decode(mean(list(map(task.scores, rows)))) if has_opinion else None)
-
-    def _predict(
-        self, questions: Sequence[Question], donors: Sequence[Question] | None, label: str, result: Answers
-    ) -> Iterator[tuple[Predictor, list[Prediction]]]:
-        for predictor, inputs in self.members:
-            examples = encode_questions(
-                predictor.processor, questions, inputs, donors, dtype=predictor.dtype, propose=True
-            )
-            for question, example in zip(questions, examples, strict=True):
-                if example.empty_inputs:
-                    result.empty_inputs.setdefault(question.id, set()).update(example.empty_inputs)
-            yield predictor, predictor.predict(examples, progress=label if self.progress else None, shard=True)

@@ -1,27 +1,23 @@
 """One question's answer and what it rests on, as HTML. `mmft-hf explain` and the web app both show this."""
 
-import base64
-import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from mmft_hf.evaluation.markup import render
+from mmft_hf.evaluation.shots import strips
 from mmft_hf.families.base import Evidence, family_of
 from mmft_hf.inference import Prediction
 from mmft_hf.media.frames import VideoLike
-from mmft_hf.media.reader import sample_frames
 from mmft_hf.modeling.base import VideoQAConfig
 from mmft_hf.modeling.processing import VideoQAProcessor
 from mmft_hf.priors.reader import Reader, lines_read
-from mmft_hf.priors.vqa import VQA
+from mmft_hf.replies import Reading, Reply
 from mmft_hf.tasks import Label, probabilities, task_of
 
-_MOST_CHOICES, _MOST_OPEN_ANSWERS = 10, 5
-_PLAIN_FRAMES, _FRAME_SIDE = 6, 144
+_MOST_CHOICES, _MOST_OPEN_ANSWERS = 26, 5
 
 
 @dataclass
@@ -37,16 +33,6 @@ class _Option:
     attention: list[list[float]]
 
 
-@dataclass
-class _Shot:
-    """A frame. Where it stands for a clip, it has the weights of that clip and of its frames."""
-
-    seconds: float | None = None
-    picture: str | None = None
-    weight: float | None = None
-    frame_weights: Sequence[float] = ()
-
-
 def render_evidence(
     config: VideoQAConfig,
     processor: VideoQAProcessor,
@@ -54,6 +40,19 @@ def render_evidence(
     choices: Sequence[str] | None,
     inputs: Mapping[str, Any],
     prediction: Prediction,
+    video: VideoLike | None = None,
+    **options: Any,
+) -> str:
+    """`render_reply`, for the processor's keyword arguments and a prediction from `predict(..., evidence=True)`."""
+    reading = Reading({**inputs, "question": question, "choices": list(choices or ())}, prediction)
+    return render_reply(config, processor, question, Reply(prediction, [reading], []), video, **options)
+
+
+def render_reply(
+    config: VideoQAConfig,
+    processor: VideoQAProcessor,
+    question: str,
+    reply: Reply,
     video: VideoLike | None = None,
     *,
     truth: Label | None = None,
@@ -63,46 +62,53 @@ def render_evidence(
     """A fragment without scripts or links, which takes its text colour from the page around it, light or dark.
 
     Args:
-        inputs: the processor's keyword arguments.
-        prediction: from `Predictor.predict(..., evidence=True)`.
         video: where frames come from. Without it there are none.
         truth: the right choice's index, the right answer or the right count, if it is known.
         caption: a line above the question.
         with_style: false on a page that includes `evidence.css.jinja` itself.
     """
-    task, choices, evidence = task_of(config), list(choices or ()), Evidence()
-    if len(prediction.logits):
-        chosen = int(prediction.logits.argmax())
-        evidence = family_of(config).evidence(config, processor, dict(inputs), prediction.evidence, chosen)
-    row = {**inputs, "question": question, "choices": choices}
-    if Reader.name in processor.priors_for(row) and (lines := lines_read(processor, row)):
-        evidence.passages["what the reader read"] = lines
+    task, prediction, best = task_of(config), reply.prediction, reply.readings[0].inputs
+    evidences = [_evidence(config, processor, reading, prediction) for reading in reply.readings]
     streams = prediction.stream_logits if len(prediction.stream_logits) > 1 else {}
     parts = {name: logits for name, logits in (streams | prediction.prior_logits).items() if logits.any()}
-    options, count = [], None
+    options, count, are_choices = [], None, task.has_choices and bool(best["choices"])
     if task.has_probabilities:
-        names = [*task.names(choices)[: len(prediction.logits)], *prediction.others]
-        options = _options(names, task.has_choices and bool(choices), prediction, parts, evidence, truth)
+        names = [*task.names(best["choices"])[: len(prediction.logits)], *prediction.others]
+        options = _options(names, are_choices, prediction, parts, evidences[0], truth)
     else:
         count = task.decode(prediction.logits)
-    looked = not processor.reads_on_demand or VQA.name in processor.priors_for(row)
-    shots, why_no_frames = _shots(processor, inputs, evidence, video if looked else None)
+    readings = [
+        {"inputs": it.inputs, "strips": strips(processor, it.inputs, own, video), "passages": own.passages}
+        for it, own in zip(reply.readings, evidences, strict=True)
+    ]
     return render(
         "evidence.html",
         question=question,
+        understood=best["question"] if best["question"] != question else None,
         caption=caption,
+        doubt=reply.doubt,
+        moments=reply.moments,
         options=options,
+        unlisted=len(best["choices"]) - len(options) if are_choices else 0,
         count=count,
         unrounded=prediction.logits[:1].sum(),
         truth=truth,
         right=count == truth or any(option.chosen and option.true for option in options),
         streams={name: (config.stream_names | config.prior_names)[name] for name in parts},
-        attention_names=evidence.attention_names,
-        shots=shots,
-        why_no_frames=why_no_frames,
-        passages=evidence.passages,
+        attention_names=evidences[0].attention_names,
+        readings=readings,
         with_style=with_style,
     )
+
+
+def _evidence(config: VideoQAConfig, processor: VideoQAProcessor, reading: Reading, together: Prediction) -> Evidence:
+    row, evidence = reading.inputs, Evidence()
+    if len(together.logits):
+        outputs, chosen = reading.prediction.evidence, int(together.logits.argmax())
+        evidence = family_of(config).evidence(config, processor, row, outputs, chosen)
+    if Reader.name in processor.priors_for(row) and (lines := lines_read(processor, row)):
+        evidence.passages["what the reader read"] = lines
+    return evidence
 
 
 def _options(
@@ -131,40 +137,3 @@ def _options(
         )
         for index in (sorted(shown) if are_choices else shown)
     ]
-
-
-def _shots(
-    processor: VideoQAProcessor, inputs: Mapping[str, Any], evidence: Evidence, video: VideoLike | None
-) -> tuple[list[_Shot], str | None]:
-    """A frame for each weighted clip, or else a few across the span; and why not, if the video is unreadable."""
-    spec = processor.feature_spec
-    shots: list[_Shot] = []
-    count = spec.vqa_frames if VQA.name in processor.priors else _PLAIN_FRAMES
-    places = list(range(count))
-    if (clips := evidence.clip_weights) is not None:
-        frames = evidence.frame_weights
-        within = [[]] * len(clips) if frames is None else frames.tolist()
-        shots = [_Shot(weight=weight, frame_weights=it) for weight, it in zip(clips.tolist(), within, strict=True)]
-        if spec.sampling == "uniform" and frames is not None:  # the very frame that weighs most in each clip
-            count, places = frames.size, (np.arange(len(shots)) * frames.shape[-1] + frames.argmax(axis=-1)).tolist()
-        else:  # the clips' centres divide the span evenly
-            count = 8 * (len(shots) + 1)
-            places = list(range(8, count, 8))
-    if video is None:
-        return shots, None
-
-    start, end = (inputs.get(name) if processor.use_time_spans else None for name in ("start", "end"))
-    try:
-        sampled = sample_frames(video, count, start, end, _FRAME_SIDE, spec.folder_frame_rate)
-    except (ValueError, OSError):  # its message holds a path, and a page gets passed on
-        return shots, "The video could not be read, so there are no frames."
-    shots = shots or [_Shot() for _ in places]
-    for shot, place in zip(shots, places, strict=True):
-        shot.seconds, shot.picture = sampled[place][0], _as_data_url(sampled[place][1])
-    return shots, None
-
-
-def _as_data_url(image: Image.Image) -> str:
-    file = io.BytesIO()
-    image.save(file, "JPEG", quality=80)
-    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -85,5 +85,5 @@ def write_submission(reports: Sequence[Findings], folder: Path) -> None:
     meta = {"model_name": report.config.model_type, "show_on_leaderboard": False}
     meta |= dict.fromkeys(["author", "institution", "description", "paper_link", "code_link"], "")
     meta |= _filled_in(folder)
-    with_spans = [predictor.processor.use_time_spans for predictor, _ in report.ensemble.members]
+    with_spans = [it.predictor.processor.use_time_spans and not report.spans_hidden for it in report.ensemble.members]
     write_json(folder / _META_FILE, meta | {"is_ensemble": len(with_spans) > 1, "with_ts": any(with_spans)})

@@ -29,9 +29,12 @@ class Findings:
         chose_checkpoint: training picked its checkpoint on these questions, which flatters the score.
         seen_in_training: how many of the videos the runs learnt from or chose their checkpoints on. None if unknown.
         learnt_in_training, unseen: how many of those they learnt from, and the score on the videos that are left.
-        breakdowns: scores by "type", "group", "stream" and "prior", where there is more than one of them.
+        breakdowns: scores by "type", "kind", "group", "stream" and "prior", where there is more than one of them.
         cross_validation: where few videos are scored, training's record of that on the same table.
         paper: on a whole official split, the paper's `value`, the `row` that it is from, and any `by_type`.
+        calibration: the expected calibration `error` of the best answers' scores, and their `mean_score`.
+        doubt: the `share` of answers that are doubted, the metric on those and on the rest, and the `reasons`.
+        moments: with `spans_hidden`, how often the `first` moment overlaps the true span, and how often `any` does.
     """
 
     table: Table
@@ -52,6 +55,10 @@ class Findings:
     breakdowns: dict[str, dict[str, Score]] = field(default_factory=dict)
     cross_validation: dict[str, Any] | None = None
     paper: dict[str, Any] | None = None
+    spans_hidden: bool = False
+    calibration: dict[str, float] | None = None
+    doubt: dict[str, Any] | None = None
+    moments: dict[str, Any] | None = None
 
     @property
     def config(self) -> VideoQAConfig:
@@ -73,11 +80,14 @@ class Findings:
     def predictions(self) -> list[dict[str, Any]]:
         """A row for each question, with the answer given and, if it is labelled, the true one as it is scored."""
         answered = zip(self.questions, self.predicted.answers, self.predicted.scores, strict=True)
-        return [
+        rows = [
             {"id": row.id, "video_id": row.video_id, "question": row.question}
             | self.task.prediction_row(row, answer, score)
             for row, answer, score in answered
         ]
+        for own, moments, doubt in zip(rows, self.predicted.moments, self.predicted.doubts, strict=False):
+            own.update(moments=moments, doubt=doubt)
+        return rows
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -85,7 +95,7 @@ class Findings:
         videos = {question.video_id for question in counted}
         parts = {
             f"by_{kind}": {name: it.to_dict(metric) for name, it in self.breakdowns.get(kind, {}).items()}
-            for kind in ("type", "group", "stream", "prior")
+            for kind in ("type", "kind", "group", "stream", "prior")
         }
         if "overlap" in parts["by_prior"] and self.config.stream_names:
             parts["by_stream"][OVERLAP_KEY] = parts["by_prior"]["overlap"]
@@ -100,7 +110,7 @@ class Findings:
             "num_unlabelled": sum(question.answer is None for question in self.questions),
             "coverage": self.coverage,
             "without_input": dict(Counter(it for row in counted for it in self.predicted.empty_inputs.get(row.id, ()))),
-            "only_stored": len({it for _, inputs in self.ensemble.members for it in inputs.only_stored} & videos),
+            "only_stored": len({it for member in self.ensemble.members for it in member.inputs.only_stored} & videos),
             "subset": self.subset,
             "chose_checkpoint": self.chose_checkpoint,
             "seen_in_training": self.seen_in_training,
@@ -111,6 +121,11 @@ class Findings:
             "control_details": {name: control.to_dict(metric) for name, control in self.controls.items()},
             "comparison": self.comparison and self.comparison.to_dict(metric),
             "paper": self.paper,
+            "calibration": self.calibration,
+            "doubt": self.doubt,
+            "spans_hidden": self.spans_hidden,
+            "moments": self.moments,
+            "stills": len(self.predicted.stills & videos),
             "cross_validation": self.cross_validation,
             "model_labelled": self.table.model_labelled(self.split),
             "candidates": len(self.task.answers) if not family_of(self.config).tasks else None,

@@ -5,14 +5,14 @@ from typing import Any
 
 from markupsafe import Markup
 
-from mmft_hf.data.examples import encode_questions, processor_inputs
 from mmft_hf.evaluation import wording
 from mmft_hf.evaluation.charts import confusion_matrix, metric_axis, training_charts
-from mmft_hf.evaluation.evidence import render_evidence
+from mmft_hf.evaluation.evidence import render_reply
 from mmft_hf.evaluation.findings import Findings
 from mmft_hf.evaluation.markup import render
 from mmft_hf.families import family_of
 from mmft_hf.modeling.priors import PRIOR_TITLES
+from mmft_hf.moments.base import span_as_clock
 from mmft_hf.questions import Question
 
 
@@ -64,28 +64,26 @@ def render_page(
         confusion=confusion_matrix(report.predictions()),
         breakdowns=breakdowns,
         axis=metric_axis([0, *ends, report.score.value if report.score else 0], report.metric),
+        is_flawless=report.score and report.score.value == (1 if report.task.greater_is_better else 0),
         sections={heading: _evidence(report, rows) for heading, rows in sections.items() if rows},
     )
 
 
 def _evidence(report: Findings, questions: Sequence[Question]) -> list[Markup]:
-    [(predictor, inputs)] = report.ensemble.members
-    config, processor = predictor.config, predictor.processor
-    examples = encode_questions(processor, questions, inputs, dtype=predictor.dtype, propose=True, alone=True)
-    predictions = predictor.predict(examples, evidence=True)
+    [member] = report.ensemble.members
     fragments = (
-        render_evidence(
-            config,
-            processor,
-            question.question,
-            question.choices,
-            processor_inputs(question, inputs),
-            prediction,
-            report.table.videos.paths.get(question.video_id),
-            truth=None if question.answer is None else report.task.true_label(question),
-            caption=" · ".join(filter(None, [f"Question {question.id}", question.video_id, question.group])),
+        render_reply(
+            member.predictor.config,
+            member.predictor.processor,
+            it.question,
+            reply,
+            report.table.videos.paths.get(it.video_id),
+            truth=None if it.answer is None else report.task.true_label(it),
+            caption=" · ".join(
+                filter(None, [f"Question {it.id}", it.video_id, span_as_clock(it.start, it.end), it.group])
+            ),
             with_style=False,
         )
-        for question, prediction in zip(questions, predictions, strict=True)
+        for it, reply in zip(questions, member.reply(questions, alone=True, evidence=True), strict=True)
     )
     return list(map(Markup, fragments))

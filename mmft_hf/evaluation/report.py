@@ -6,15 +6,20 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mmft_hf.acceleration.devices import default_device
-from mmft_hf.data.examples import gather_for
+from mmft_hf.answer_kinds import answer_kind
+from mmft_hf.data.examples import inputs_for
 from mmft_hf.data.inputs import VideoInputs
 from mmft_hf.data.seen import SeenVideos
 from mmft_hf.datasets_scripts.table import Table
+from mmft_hf.evaluation import trust
 from mmft_hf.evaluation.benchmarks import OTHERS, paper_figure, question_families
 from mmft_hf.evaluation.controls import guess_without_video, probe_answers, swap_videos
 from mmft_hf.evaluation.ensemble import Answers, Ensemble
 from mmft_hf.evaluation.findings import CROSS_VALIDATION, Findings
+from mmft_hf.evaluation.member import Member
 from mmft_hf.evaluation.page import render_page
 from mmft_hf.evaluation.records import chose_checkpoint_on, cross_validation_on, read_metrics
 from mmft_hf.evaluation.scoring import Baseline, Scorer
@@ -22,6 +27,7 @@ from mmft_hf.evaluation.subsets import default_split, with_ids
 from mmft_hf.evaluation.wording import as_text
 from mmft_hf.families import family_of
 from mmft_hf.inference import Precision, Predictor, load_run
+from mmft_hf.modeling.formats import Span
 from mmft_hf.questions import Question, labelled
 from mmft_hf.run_folder import is_zero_shot
 
@@ -62,6 +68,7 @@ def evaluate_runs(
     ids: Collection[str] | None = None,
     compare: Runs = (),
     controls: bool = True,
+    hide_spans: bool = False,
     precision: Precision = "auto",
     store: str | os.PathLike[str] | None = None,
     skip_missing: bool = False,
@@ -74,10 +81,19 @@ def evaluate_runs(
     asked = with_ids(table.questions(split), ids, split)
     if not names or not asked:
         raise ValueError("The list of ids is empty." if names else "Name at least one run.")
+    if hide_spans and all(question.start is None and question.end is None for question in asked):
+        raise ValueError(f"The {split} split has no time spans to hide.")
     predictors = _load(names + others, table, precision, frozen_models)
-    options: dict[str, Any] = {"store": store, "skip_missing": skip_missing, "motion_weights": motion_weights}
-    members = [(it, gather_for(it.processor, table, asked, **options)) for it in predictors]
-    questions = [question for question in asked if all(question in inputs for _, inputs in members)]
+    members = [
+        Member(it, inputs_for(it.processor, table, store=store, motion_weights=motion_weights)) for it in predictors
+    ]
+    true_spans = {question.id: Span.of(question.start, question.end) for question in asked if hide_spans}
+    if hide_spans:
+        asked = [question.about() for question in asked]
+    for member in members:
+        member.inputs.has_spans &= not hide_spans
+        member.gather(asked, skip_missing=skip_missing)
+    questions = [question for question in asked if all(question in member for member in members)]
     if not questions:
         raise ValueError(f"No question of the {split} split has its video.")
 
@@ -91,11 +107,15 @@ def evaluate_runs(
     compared = (" + ".join(others), Ensemble(members[len(names) :])) if others else None
     _score(report, SeenVideos.read(*names), train if controls else None, compared)
 
+    if hide_spans:
+        pairs = zip(report.predicted.moments, (true_spans[question.id] for question in questions), strict=True)
+        known = [(found, span) for found, span in pairs if span != Span()]
+        report.spans_hidden, report.moments = True, trust.moment_recall(known) if known else None
     report.coverage = len(questions) / len(asked) * (1 if report.subset else table.coverage(split))
     report.chose_checkpoint = any(chose_checkpoint_on(run, table, split) for run in names)
     if len(names) == 1 and len({question.video_id for question in report.counted}) < _FEW_VIDEOS:
         report.cross_validation = cross_validation_on(names[0], table)
-    if table.is_official(split) and report.coverage == 1 and not report.subset:
+    if table.is_official(split) and report.coverage == 1 and not (report.subset or hide_spans):
         report.paper = paper_figure(table, split, predictors[: len(names)])
     return report
 
@@ -112,7 +132,7 @@ def evaluate_predictor(
     seen: SeenVideos | None = None,
 ) -> Report:
     """The same report for a loaded model on any questions, which `split` names. `train` fits the no-video control."""
-    ensemble = Ensemble([(predictor, inputs)], progress)
+    ensemble = Ensemble([Member(predictor, inputs).gather(questions)], progress)
     report = Report(table, split, ensemble, questions, ensemble.answer(questions))
     _score(report, seen or SeenVideos(complete=False), train or "there are no training questions")
     return report
@@ -122,7 +142,7 @@ def cross_validated(
     predictor: Predictor, inputs: VideoInputs, questions: Sequence[Question], answers: Answers, seen: SeenVideos
 ) -> Report:
     """The report on answers that came from models of other folds, all of which began from one that had `seen` these."""
-    report = Report(inputs.table, CROSS_VALIDATION, Ensemble([(predictor, inputs)]), questions, answers)
+    report = Report(inputs.table, CROSS_VALIDATION, Ensemble([Member(predictor, inputs)]), questions, answers)
     _score(report, seen, None)
     return report
 
@@ -171,10 +191,16 @@ def _score(
         report.unseen = scorer.score(answers, unseen)
     report.breakdowns = {
         "type": scorer.by(question_families(report.table, scored), answers),
+        "kind": scorer.by([answer_kind(str(it.answer)) for it in scored], answers) if report.task.answers else {},
         "group": scorer.by([question.group or OTHERS for question in scored], answers),
         "stream": scorer.where_given({name: of_scored(given) for name, given in report.predicted.streams.items()}),
         "prior": scorer.where_given({name: of_scored(given) for name, given in report.predicted.priors.items()}),
     }
+    if report.predicted.doubts:
+        own = report.task.question_scores(answers, scorer.truth)
+        report.doubt = trust.doubts(of_scored(report.predicted.doubts), own, report.metric)
+        if report.task.has_probabilities:
+            report.calibration = trust.calibration(np.array(of_scored(report.predicted.scores)), own)
     if compared:
         report.comparison = scorer.compare(answers, compared[0], compared[1].answer(scored, doing="Comparing").answers)
     if train is None:
@@ -187,12 +213,16 @@ def _score(
     else:
         guesser, guesses = guess_without_video(report.task, train, scored)
         no_video = scorer.compare(answers, guesser, guesses)
-        if probed := probe_answers(report.task, train, scored, report.ensemble.members[0][1], guesses):
+        if probed := probe_answers(report.task, train, scored, report.ensemble.members[0].inputs, guesses):
             probe["probe"] = scorer.compare(answers, "a logistic regression on the mean frame features", probed)
     if not report.ensemble.reads_video:
         swapped = scorer.compare(answers, "this model, which reads no video", answers)
-    elif donors := swap_videos(scored):
-        given = report.ensemble.answer(scored, donors, "Swapping videos").answers
+    elif others := swap_videos(scored):
+        members = [member.gather(others, skip_missing=True, quietly=True) for member in report.ensemble.members]
+        others = [
+            it if all(it in member for member in members) else own for it, own in zip(others, scored, strict=True)
+        ]
+        given = report.ensemble.answer(others, "Swapping videos").answers
         swapped = scorer.compare(answers, "this model on another question's video", given)
     else:
         swapped = Baseline("all the questions are on one video")

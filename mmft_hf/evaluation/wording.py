@@ -46,6 +46,7 @@ def scope(report: Findings) -> str:
     facts, table = report.to_dict(), report.table
     data = table.name if table.config == "default" else f"{table.name} {table.config}"
     split = f"{report.split} (listed ids)" if report.subset else report.split
+    split += " (spans hidden)" if report.spans_hidden else ""
     size = f"{_counted(facts['num_questions'], 'question')} on {_counted(facts['num_videos'], 'video')}"
     return ", ".join([f"{data}, {split}: {size}", f"coverage {coverage(report.coverage)}", *lacking_inputs(facts)])
 
@@ -64,6 +65,8 @@ def caveats(facts: Mapping[str, Any]) -> Iterator[str]:
     yield from _overlap(facts)
     for name, count in facts.get("without_input", {}).items():
         yield f"{count:,} of {facts['num_questions']:,} questions had no {name}, which the model reads."
+    if stills := facts.get("stills"):
+        yield f"Stills, of one frame, which show no movement: {_counted(stills, 'video')}."
     if stored := facts.get("only_stored"):
         yield f"The files of {_counted(stored, 'video')} are gone, and what the store held of them was used."
     if (folds := facts.get("cross_validation")) and folds["seen_in_training"] == 0:
@@ -82,6 +85,22 @@ def caveats(facts: Mapping[str, Any]) -> Iterator[str]:
         yield f"An ensemble of {len(facts['runs'])} runs."
     if facts["num_unlabelled"] and facts[facts["metric"]] is not None:
         yield f"Not scored, for lack of an answer: {_counted(facts['num_unlabelled'], 'question')}."
+
+
+def trust(facts: Mapping[str, Any]) -> Iterator[str]:
+    """How far the scores, doubts and moments can be trusted."""
+    metric = facts["metric"]
+    if own := facts.get("calibration"):
+        yield f"Calibration error: {own['error']:.3f}. The best answer's mean score is {own['mean_score']:.1%}."
+    if (own := facts.get("doubt")) and own["share"]:
+        parts = {"those": own[f"{metric}_doubted"], "the rest": own[f"{metric}_undoubted"]}
+        scores = ", and ".join(f"{name} score {figure(it, metric)}" for name, it in parts.items() if it is not None)
+        yield f"Doubted: {own['share']:.1%} of the answers; {scores}. Most often, {next(iter(own['reasons']))}."
+    elif own:
+        yield "No answer is doubted."
+    if own := facts.get("moments"):
+        yield f"With the spans hidden, the first moment overlaps the true one for {own['first']:.1%} of the questions."
+        yield f"One of the moments does for {own['any']:.1%}."
 
 
 def _overlap(facts: Mapping[str, Any]) -> Iterator[str]:
@@ -106,7 +125,7 @@ def as_text(report: Findings) -> str:
     """What `mmft-hf evaluate` prints."""
     if not report.score:
         return f"{scope(report)}\nThe split has no answers, so there is no score."
-    metric = report.metric
+    metric, facts = report.metric, report.to_dict()
 
     def row(name: str, score: Score, note: str = "") -> list[str]:
         return [_printable(name), figure(score.value, metric), f"({interval(score, metric)})", note]
@@ -133,7 +152,7 @@ def as_text(report: Findings) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     table = [f"{a:<{widths[0]}}  {b:>{widths[1]}}  {c:<{widths[2]}}  {d}".rstrip() for a, b, c, d in rows]
     paired = [f"Against {name.lower()}: {difference(it, metric)}." for name, it in baselines.items() if it.score]
-    return "\n".join([scope(report), "", *table, "", *paired, *caveats(report.to_dict())]).rstrip()
+    return "\n".join([scope(report), "", *table, "", *paired, *trust(facts), *caveats(facts)]).rstrip()
 
 
 def _counted(number: int, noun: str) -> str:

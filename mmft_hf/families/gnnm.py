@@ -63,5 +63,5 @@ class GNNMFamily(ModelFamily):
         limits = [] if config.use_question else ["Its training ended in the warm-up stage, so it ignores the question."]
         if config.use_video:
             frames = config.num_clips * config.frames_per_clip
-            limits.append(f"It sees {frames} frames however long the video is.")
+            limits.append(f"It sees {frames} frames of a clip, however long that is.")
         return limits

@@ -80,7 +80,7 @@ class MMFTBertFamily(ModelFamily):
     def evidence(
         self, config: Any, processor: Any, inputs: Inputs, outputs: Mapping[str, np.ndarray], chosen: int
     ) -> Evidence:
-        passages = {stream.name: lines for stream, lines in reversed(processor.contexts(inputs).items())}
+        passages = {stream.name: lines for stream, lines in reversed(processor.contexts_read(inputs).items())}
         names = {"FUSE": ""} | {source.key.upper(): source.name for source in config.sources}
         return Evidence(passages, outputs.get("attentions"), names)
 
@@ -92,11 +92,10 @@ class MMFTBertFamily(ModelFamily):
             return []
         spec, sight = processor.feature_spec, "It reads the dialogue and does not see the picture."
         if FRAMES.key in config.streams:
-            sight = f"It sees {spec.num_clips * spec.frames_per_clip} frames however long the video is."
+            sight = f"It sees {spec.num_clips * spec.frames_per_clip} frames of a clip, however long that is."
         elif CONCEPTS.key in config.streams:
             sight = "It sees no pixels, only the names of detected things, so it knows little of actions."
-        length = f"It reads at most {processor.max_length} tokens in each stream."
-        return [sight, f"{length} For a long video, give `start` and `end`."]
+        return [sight, f"It reads at most {processor.max_length} tokens in each stream."]
 
 
 AutoModelForMultipleChoice.register(MMFTBertConfig, MMFTBertForMultipleChoice)

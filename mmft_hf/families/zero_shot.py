@@ -24,13 +24,10 @@ from mmft_hf.questions import labelled
 from mmft_hf.run_folder import ZERO_SHOT
 from mmft_hf.tasks import MultipleChoice, OpenEnded
 
-_REVISIONS = {
-    "Salesforce/blip-vqa-base": "787b3d35d57e49572baabd22884b3d5a05acf072",
-    "google/flan-t5-base": "7bcac572ce56db69c1ea7c8af255c5d7c9672fc2",
-}
 # Fitted together on the training questions of the TVQA slice, by `benchmarks/zero_shot.py fit`.
 _OVERLAP_WEIGHTS = (0.61, 0.68, -0.64, 0.97, 0.78, 0.83, 1.48, 0.66)
 _READER_WEIGHT = 0.4
+_VOCABULARY_TEMPERATURE = 1.12  # for choosing among a table's answers; from MSVD-541's validation split
 _DIALOGUE, _PICTURE = PRIOR_INPUTS["reader"], PRIOR_INPUTS["vqa"]
 
 
@@ -85,6 +82,12 @@ class ZeroShotProcessor(VideoQAProcessor):
             names += ["reader", "overlap"] if inputs["choices"] else ["reader"]
         return [name for name in names if name in self.priors]
 
+    def uses_words(self, inputs: Inputs) -> bool:
+        return "reader" in self.priors_for(inputs)
+
+    def uses_picture(self, inputs: Inputs) -> bool:
+        return "vqa" in self.priors_for(inputs)
+
     def empty_inputs(self, inputs: Inputs) -> tuple[str, ...]:
         empty = ["frames"] if self._wants(inputs)[1] and inputs.get(_PICTURE) is None else []
         wants_words = routing.is_plainly_spoken(inputs["question"]) or empty
@@ -137,6 +140,8 @@ class ZeroShotFamily(ModelFamily):
         if task != MultipleChoice.name:
             config.priors = [name for name in config.priors if name != "overlap"]
             config.prior_weights = {}
+        if task == OpenEnded.name:
+            config.temperature = _VOCABULARY_TEMPERATURE
         config.update(OpenEnded().fit(train, len(train)) if task == OpenEnded.name else MultipleChoice().fit((), 0))
         adapted = ZeroShotModel(config).to(model.device)
         if adapted.overlap:
@@ -147,17 +152,17 @@ class ZeroShotFamily(ModelFamily):
     def limits(self, config: Any, processor: Any) -> list[str]:
         return [
             "It tells from a question's English wording, and from the words that are said, whether to look or to read.",
-            f"It sees {processor.feature_spec.vqa_frames} frames however long the video is. Give `start` and `end`.",
+            f"It sees {processor.feature_spec.vqa_frames} frames of a clip, or of the moment that it finds.",
             "The weights of its reader and of word overlap were fitted on 2,037 TVQA questions.",
         ]
 
 
 def zero_shot(settings: Mapping[str, Any] = {}) -> tuple[ZeroShotModel, ZeroShotProcessor]:
     """The shipped model. `settings` may name another `vqa_model` and `reader_model`."""
-    config = ZeroShotConfig(prior_weights={"reader": _READER_WEIGHT}, **MultipleChoice().fit((), 0))
+    config = ZeroShotConfig(prior_weights={"reader": _READER_WEIGHT}, doubt_limits={"unsaid": 0.5})
+    config.update(MultipleChoice().fit((), 0))
     model, spec = ZeroShotModel(config).eval(), FeatureSpec(**settings)
-    spec.revisions.update({name: it for name, it in _REVISIONS.items() if name in (spec.vqa_model, spec.reader_model)})
-    spec.revisions.update({name: revision_of(name) for name in settings.values() if name not in spec.revisions})
+    spec.revisions.update({name: revision_of(name) for name in (spec.vqa_model, spec.reader_model, *settings.values())})
     model.overlap.weights.copy_(torch.tensor(_OVERLAP_WEIGHTS))
     common_words = [word[:5] for word in routing.FUNCTION_WORDS]
     return model, ZeroShotProcessor.from_config(

@@ -66,8 +66,9 @@ class VideoFile(Frames):
         count, frame = 0, None
         for index in indices:
             while count <= index and (following := next(frames, None)) is not None:
-                is_known = self._indexed and following.pts is not None
-                count, frame = np.searchsorted(stamps, following.pts, "right") if is_known else count + 1, following
+                count, frame = count + 1, following
+                if self._indexed and frame.pts is not None:
+                    count = int(np.searchsorted(stamps, frame.pts, "right"))
             if frame is None or count <= min(index, 0.9 * len(self.times) - 4):  # a few packets may hold no picture
                 raise UnreadableVideo(f"only {count} of its {len(self.times)} frames can be decoded")
             yield frame
@@ -98,7 +99,7 @@ class VideoFile(Frames):
                 with suppress(av.FFmpegError):
                     container.seek(int(stamps[target]), stream=stream)
                 packets = (it for it in container.demux(stream) if it.size)
-                landed = np.flatnonzero(stamps == packet.pts) if (packet := next(packets, None)) else ()
+                landed = np.flatnonzero(stamps == packet.pts) if (packet := next(packets, None)) else []
                 if not len(landed) or (place := landed[0]) > target:
                     self._seekable = False
                     return

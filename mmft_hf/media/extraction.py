@@ -9,7 +9,10 @@ import numpy as np
 from mmft_hf.media.frames import Size, UnreadableVideo, VideoLike
 from mmft_hf.media.kinds import DecodedVideo, InputKind
 from mmft_hf.media.store import Value
+from mmft_hf.modeling.feature_spec import FeatureSpec
 from mmft_hf.modeling.formats import Span
+
+_FRAMES_AT_ONCE = 1024
 
 
 class Item(NamedTuple):
@@ -20,6 +23,15 @@ class Item(NamedTuple):
 
 
 Results = dict[Item, Value | UnreadableVideo]
+
+
+def in_parts(items: Sequence[Item], spec: FeatureSpec) -> Iterator[list[Item]]:
+    """One video's items, split by spans so that memory is bounded. Neighbours share frames, and stay together."""
+    spans = sorted({item.span for item in items}, key=lambda span: span.bounds)
+    step = max(1, _FRAMES_AT_ONCE // (spec.num_clips * spec.frames_per_clip))
+    for first in range(0, len(spans), step):
+        chosen = set(spans[first : first + step])
+        yield [item for item in items if item.span in chosen]
 
 
 class _Decoding(NamedTuple):

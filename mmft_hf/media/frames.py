@@ -150,6 +150,6 @@ def frame_files(folder: Path) -> list[Path]:
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.name))
 
 
-def as_path(video: VideoLike) -> Path | None:
+def as_path(video: VideoLike | None) -> Path | None:
     """Where a video lies, or None for decoded frames."""
     return Path(video).expanduser() if isinstance(video, str | os.PathLike) else None

@@ -62,6 +62,7 @@ class InputKind:
         spec_fields: those of the `FeatureSpec` that decide it. A stored value is reused only while they are the same.
         model_field: the one of them that names a model, whose revision is then pinned.
         is_dialogue: a subtitle file or a table's words serve as well as what is made, so a model may get either.
+        is_slow: it takes the whole of a long video, and so is kept on disk even where there is no table.
         frame_size: of the frames that `compute` takes, or None if it takes none.
     """
 
@@ -72,6 +73,7 @@ class InputKind:
     spec_fields: ClassVar[tuple[str, ...]] = _SAMPLING
     model_field: ClassVar[str | None] = None
     is_dialogue: ClassVar[bool] = False
+    is_slow: ClassVar[bool] = False
     frame_size: Size | None = None
 
     def __init__(self, spec: FeatureSpec, motion_weights: str | Path | None = None) -> None:
@@ -98,6 +100,10 @@ class InputKind:
     def select(self, frames: Frames, span: Span) -> np.ndarray:
         """The indices of the frames that a span needs, by default as (clips, frames)."""
         return sampling.clips(frames, span, self.spec, self.spec.frames_per_clip)
+
+    def shown(self, frames: Frames, span: Span) -> np.ndarray:
+        """Those that evidence shows as read. `load` has not been called."""
+        return np.array([], int) if self.is_dialogue else self.select(frames, span)
 
     def compute(self, video: DecodedVideo, selections: Sequence[np.ndarray]) -> Sequence[Value]:
         """A value for each result of `select`. Raise `UnreadableVideo` if the fault is this video's alone."""
@@ -153,7 +159,7 @@ class Subtitles(InputKind):
     """A track inside the file, or else what is said in it."""
 
     name, description, example = "subtitles", "the dialogue, as text or timed cues", "Throw me the red ball!"
-    is_array, is_dialogue = False, True
+    is_array, is_dialogue, is_slow = False, True, True
     spec_fields, model_field = ("speech_model",), "speech_model"
 
     def compute(self, video: DecodedVideo, selections: Sequence[np.ndarray]) -> Sequence[Value]:
@@ -257,6 +263,9 @@ class Motion(Appearance):
     @property
     def model(self) -> str:
         return self.spec.appearance_backbone if self.by_frame else self.spec.motion_backbone
+
+    def shown(self, frames: Frames, span: Span) -> np.ndarray:
+        return np.array([], int)  # the frames of the appearance stand for the same clips
 
     def compute(self, video: DecodedVideo, selections: Sequence[np.ndarray]) -> Sequence[Any]:
         features = super().compute(video, selections)

@@ -13,6 +13,11 @@ from mmft_hf.media.frames import frame_files
 
 DIFFERENCE, RESNEXT = "difference", "resnext101"
 
+SHIPPED_REVISIONS = {  # of the models that run with no training to pin them
+    "Salesforce/blip-vqa-base": "787b3d35d57e49572baabd22884b3d5a05acf072",
+    "google/flan-t5-base": "7bcac572ce56db69c1ea7c8af255c5d7c9672fc2",
+    "google/siglip2-base-patch16-224": "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+}
 _SAMPLES, _SAMPLE_BYTES = 8, 8192
 
 
@@ -117,7 +122,7 @@ def revision_of(model: str, pinned: str | None = None, motion_weights: str | Pat
         )
     if pinned and pinned.startswith("sha256:"):
         raise FileNotFoundError(f"The features were made with the model in the folder {model}, which is not there.")
-    return pinned or _latest_commit(model)
+    return pinned or SHIPPED_REVISIONS.get(model) or _latest_commit(model)
 
 
 @lru_cache

@@ -1,23 +1,19 @@
-"""One video at a time, for answering and for showing."""
+"""Reading videos that belong to no table, for answering and for showing."""
 
 import logging
 import os
-import threading
-from collections.abc import Hashable, Sequence
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from cachetools import LRUCache
 from PIL import Image
 
-from mmft_hf.media import sampling
-from mmft_hf.media.extraction import Extractor, Item
-from mmft_hf.media.frames import Size, Stills, UnreadableVideo, VideoLike, as_path
+from mmft_hf.media import memory, sampling
+from mmft_hf.media.frames import Size, UnreadableVideo, VideoLike, as_path
 from mmft_hf.media.kinds import InputKind, input_kind
 from mmft_hf.media.opening import open_frames
-from mmft_hf.media.provenance import RESNEXT, digest, fingerprint
+from mmft_hf.media.provenance import RESNEXT, file_state
 from mmft_hf.media.store import Value
 from mmft_hf.media.subtitles import SUFFIXES, find_subtitles, read_subtitles
 from mmft_hf.modeling.feature_spec import FeatureSpec
@@ -25,13 +21,7 @@ from mmft_hf.modeling.formats import Cue, Span
 
 logger = logging.getLogger(__name__)
 
-
-def _size_of(value: Value) -> int:
-    return 1024 + (value.nbytes if isinstance(value, np.ndarray) else sum(400 + len(cue["text"]) for cue in value))
-
-
-_cache: LRUCache[Hashable, Value] = LRUCache(256 * 2**20, getsizeof=_size_of)
-_lock = threading.Lock()
+Subtitles = str | os.PathLike[str] | Sequence[Cue] | None
 
 
 def extract(
@@ -40,7 +30,7 @@ def extract(
     *,
     start: float | None = None,
     end: float | None = None,
-    subtitles: str | os.PathLike[str] | Sequence[Cue] | None = None,
+    subtitles: Subtitles = None,
     allow_substitutes: bool = False,
     motion_weights: str | Path | None = None,
     question: str | None = None,
@@ -65,40 +55,99 @@ def extract(
     Returns:
         The processor's keyword arguments: each of its `video_inputs`, and any `start` and `end`.
     """
-    kinds = [input_kind(name, processor.feature_spec, motion_weights) for name in processor.video_inputs]
-    if not allow_substitutes:
-        _refuse_substitutes([kind for kind in kinds if kind.name in kind.spec.imported])
-    span = Span.of(start, end)
-    inputs: dict[str, Any] = {name: time for name, time in span._asdict().items() if time is not None}
-    path = as_path(video)
-    if path and not path.exists():
-        raise FileNotFoundError(f"{path}: there is no such video.")
-    dialogue = next((kind.name for kind in kinds if kind.is_dialogue), None)
-    if subtitles is not None and not dialogue:
-        logger.warning("This model reads no subtitles, so those given are left aside.")
+    reader = VideoReader(processor, allow_substitutes, motion_weights)
+    job = reader.start(video, subtitles, Span.of(start, end))
+    job.asked = {"question": question, "choices": choices} if question else {}
+    reader.complete([job])
+    if job.error:
+        raise job.error
+    return job.inputs
 
-    with _lock:
-        if dialogue and subtitles is not None:
-            inputs[dialogue] = _given_subtitles(subtitles)
+
+@dataclass
+class Job:
+    """One part of one video, and the processor's keyword arguments that are known so far; or why there are none."""
+
+    video: VideoLike | None
+    inputs: dict[str, Any]
+    asked: dict[str, Any] = field(default_factory=dict)
+    error: Exception | None = None
+
+    def fail(self, cause: object) -> None:
+        self.error = UnreadableVideo(f"{as_path(self.video) or 'The video'}: {cause}.")
+
+
+class VideoReader:
+    """`extract`, for many questions at once. `index` is as for `memory.made`."""
+
+    def __init__(
+        self,
+        processor: Any,
+        allow_substitutes: bool = False,
+        motion_weights: str | Path | None = None,
+        index: Path | None = None,
+    ):
+        self.processor, self.index, spec = processor, index, processor.feature_spec
+        self.kinds = {name: input_kind(name, spec, motion_weights) for name in processor.video_inputs}
+        if not allow_substitutes:
+            _refuse_substitutes([kind for kind in self.kinds.values() if kind.name in spec.imported])
+
+    def start(self, video: VideoLike | None, subtitles: Subtitles, span: Span) -> Job:
+        """A job with what needs no decoding: its span, and the subtitles given or beside the video."""
+        job = Job(video, {name: time for name, time in span._asdict().items() if time is not None})
+        dialogue, path = next((name for name, kind in self.kinds.items() if kind.is_dialogue), None), as_path(video)
+        if path and not path.exists():
+            job.error = FileNotFoundError(f"{path}: there is no such video.")
+        elif subtitles is not None and not dialogue:
+            logger.warning("This model reads no subtitles, so those given are left aside.")
+        elif dialogue and subtitles is not None:
+            job.inputs[dialogue] = _given_subtitles(subtitles)
         elif dialogue and path and (file := find_subtitles(path)):
             try:
                 cues = _given_subtitles(file)
-            except ValueError as error:  # this video's fault alone
-                raise UnreadableVideo(str(error)) from None
-            if len(cues) or path.is_dir():  # an empty file gives way to the video's track or speech
-                inputs[dialogue] = cues
-        spans = {kind: kind.span_for(span, processor.use_time_spans) for kind in kinds if kind.name not in inputs}
-        try:
-            if not getattr(processor, "reads_on_demand", False):
-                return inputs | _made(video, spans)
-            makers = {kind.name: partial(_made_if_possible, video, kind, span) for kind, span in spans.items()}
-            if question is None:
-                return inputs | {name: make() for name, make in makers.items()}
-            while name := processor.next_input({"question": question, "choices": choices} | inputs):
-                inputs[name] = makers[name]()
-            return inputs
-        except UnreadableVideo as error:
-            raise UnreadableVideo(f"{path or 'The video'}: {error}.") from None
+            except (ValueError, OSError) as error:  # this video's fault alone
+                job.error = UnreadableVideo(str(error))
+            else:
+                if len(cues) or path.is_dir():  # an empty file gives way to the video's track or speech
+                    job.inputs[dialogue] = cues
+        return job
+
+    def values(self, name: str, jobs: Sequence[Job]) -> list[Any]:
+        """Any kind of input for each job, or None where its video gives none."""
+        kind = self.kinds.get(name) or input_kind(name, self.processor.feature_spec)
+        wanted = [job for job in jobs if name not in job.inputs and not job.error and _can_give(job, kind)]
+        made = dict(
+            zip(map(id, wanted), memory.made([self._request(job, kind) for job in wanted], self.index), strict=True)
+        )
+        values = (job.inputs.get(name, made.get(id(job))) for job in jobs)
+        return [None if isinstance(value, UnreadableVideo) else value for value in values]
+
+    def complete(self, jobs: Sequence[Job]) -> None:
+        """Give each job the inputs that it lacks, or its error."""
+        on_demand = getattr(self.processor, "reads_on_demand", False)
+        while wanted := [(job, name) for job in jobs if not job.error for name in self._next(job, on_demand)]:
+            for job, name in wanted:
+                job.inputs[name] = None
+            wanted = [(job, name) for job, name in wanted if not on_demand or _can_give(job, self.kinds[name])]
+            values = memory.made([self._request(job, self.kinds[name]) for job, name in wanted], self.index)
+            for (job, name), value in zip(wanted, values, strict=True):
+                if isinstance(value, UnreadableVideo):
+                    job.fail(value)
+                job.inputs[name] = value
+
+    def _next(self, job: Job, on_demand: bool) -> list[str]:
+        if on_demand and job.asked:
+            return list(filter(None, [self.processor.next_input(job.asked | job.inputs)]))
+        return [name for name in self.kinds if name not in job.inputs]
+
+    def _request(self, job: Job, kind: InputKind) -> memory.Request:
+        span = Span.of(job.inputs.get("start"), job.inputs.get("end"))
+        return memory.Request(job.video, kind, kind.span_for(span, self.processor.use_time_spans))  # type: ignore[arg-type]
+
+
+def _can_give(job: Job, kind: InputKind) -> bool:
+    """Frames alone hold no dialogue."""
+    return job.video is not None and (not kind.is_dialogue or bool((path := as_path(job.video)) and path.is_file()))
 
 
 def _refuse_substitutes(imported: list[InputKind]) -> None:
@@ -121,44 +170,10 @@ def _given_subtitles(subtitles: str | os.PathLike[str] | Sequence[Cue]) -> str |
     file = Path(subtitles).expanduser()
     if not file.is_file():
         raise FileNotFoundError(f"{file}: there is no such subtitle file.")
-    if (key := ("subtitle file", _identity(file))) not in _cache:
-        _cache[key] = read_subtitles(file)
-    return _cache[key]
-
-
-def _identity(video: VideoLike) -> Hashable:
-    """What tells a video from others, and from itself before a change: a file's state, or the frames' content."""
-    if path := as_path(video):
-        status = path.stat()
-        return str(path.absolute()), status.st_ino, status.st_ctime_ns, fingerprint(path)
-    return Stills(video, rate=1).content_hash()
-
-
-def _made(video: VideoLike, spans: dict[InputKind, Span]) -> dict[str, Any]:
-    """Each kind's value for its span, by name: from the cache, or extracted and put there."""
-    if not spans:
-        return {}
-    identity, keys = _identity(video), {}
-    for kind, span in spans.items():
-        weights = kind.motion_weights and fingerprint(Path(kind.motion_weights))
-        keys[kind.name] = identity, span, digest(kind.settings), kind.spec.revisions.get(str(kind.model)), weights
-    values = {name: _cache[key] for name, key in keys.items() if key in _cache}
-    if lacking := [kind for kind in spans if kind.name not in values]:
-        (results,) = Extractor(lacking).run([(video, [Item(kind.name, spans[kind]) for kind in lacking])])
-        for item, value in results.items():
-            if isinstance(value, UnreadableVideo):
-                raise value
-            if isinstance(value, np.ndarray):
-                value.flags.writeable = False
-            values[item.name] = _cache[keys[item.name]] = value
-    return values
-
-
-def _made_if_possible(video: VideoLike | None, kind: InputKind, span: Span) -> Value | None:
-    """None without a video, and for the dialogue of one that is only frames."""
-    if video is None or (kind.is_dialogue and not ((path := as_path(video)) and path.is_file())):
-        return None
-    return _made(video, {kind: span})[kind.name]
+    with memory.lock:
+        if (key := ("subtitle file", file_state(file))) not in memory.recent:
+            memory.recent[key] = read_subtitles(file)
+        return memory.recent[key]
 
 
 def sample_frames(

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from functools import cache
+from typing import Any
 
 import av
 import numpy as np
@@ -33,7 +34,7 @@ class Renderer:
 
     def __call__(self, frame: av.VideoFrame, size: Size) -> np.ndarray:
         shape = size.of(frame.width * self._pixel_aspect, frame.height)
-        options = {"src_colorspace": _guessed_matrix(frame), "interpolation": "BICUBIC", "threads": 1}
+        options: dict[str, Any] = {"src_colorspace": _guessed_matrix(frame), "interpolation": "BICUBIC", "threads": 1}
         try:
             scaled = self._scalers[size].reformat(frame, *shape, "rgb48le" if _is_hdr(frame) else "rgb24", **options)
         except (av.FFmpegError, ValueError) as error:

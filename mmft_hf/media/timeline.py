@@ -65,7 +65,7 @@ class Timeline:
         self.duration = float(self.times[-1] + step)
 
     def _restarts(self, decoded_at: np.ndarray, tick: float, may_jump: bool) -> list[int]:
-        """The packets with which a further recording begins. Within one, no key frame is shown before an earlier frame."""
+        """The packets that begin a further recording. Within one, no key frame is shown before an earlier frame."""
         keys = self.key_packets[self.key_packets > 0]
         starts = keys[(self.stamps[keys] - self.stamps[keys - 1]) * tick < -LONGEST_STEP_BACK]
         if may_jump:

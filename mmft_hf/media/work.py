@@ -1,19 +1,16 @@
 """Extraction into the store, shared among the processes of `accelerate launch`."""
 
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tqdm.auto import tqdm
-
-from mmft_hf.media.extraction import Extractor, Item
+from mmft_hf.media.extraction import Extractor, Item, in_parts
 from mmft_hf.media.kinds import InputKind
 from mmft_hf.media.store import FeatureCache
 from mmft_hf.modeling.feature_spec import FeatureSpec
+from mmft_hf.progress import progress_bar
 
-_FRAMES_AT_ONCE = 1024  # bounds the memory for a video with many spans
 _VIDEOS_PER_ROUND = 32  # processes meet this often, so that none waits past the collectives' time limit
 
 
@@ -26,18 +23,7 @@ class Job(NamedTuple):
     items: list[Item]
 
     def parts(self, spec: FeatureSpec) -> Iterator["Job"]:
-        """Split by spans, keeping neighbours together since they share frames."""
-        spans = sorted({item.span for item in self.items}, key=lambda span: span.bounds)
-        step = max(1, _FRAMES_AT_ONCE // (spec.num_clips * spec.frames_per_clip))
-        for first in range(0, len(spans), step):
-            chosen = set(spans[first : first + step])
-            yield self._replace(items=[item for item in self.items if item.span in chosen])
-
-
-def progress_bar(description: str, total: int, hidden: bool = False, unit: str = "video") -> tqdm:
-    """Shown once the work has taken two seconds; seldom, when it goes to a log file."""
-    interval = 0.5 if sys.stderr.isatty() else 20
-    return tqdm(desc=description, total=total, unit=unit, disable=hidden, delay=2, mininterval=interval)
+        return (self._replace(items=items) for items in in_parts(self.items, spec))
 
 
 def fill_caches(caches: Mapping[InputKind, FeatureCache], jobs: list[Job], group: Any = None) -> None:

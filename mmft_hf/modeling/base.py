@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from transformers import AutoConfig, PretrainedConfig, PreTrainedModel
 from transformers.utils import ModelOutput
 
+from .familiarity import Familiarity
 from .formats import check_format_version, check_literal
 from .overlap import OverlapScorer, overlap_size
 from .priors import (
@@ -65,6 +66,8 @@ class VideoQAConfig(PretrainedConfig):
             share of them in training.
         prior_weights: by name, and for the "network". One that is not named is 1.
         open_bias: added to the log-odds of a frozen model's answers outside the vocabulary.
+        temperature: divides the logits, outside training, so that an answer's score is the chance that it is right.
+        doubt_limits: by measure, the value above which an answer is doubted. Both are fitted on held-out questions.
         probe_size, prior_states_size: the probe's rows, and the width of those states.
     """
 
@@ -78,6 +81,8 @@ class VideoQAConfig(PretrainedConfig):
     prior_dropout: float = 0.3
     prior_weights: dict[str, float] = field(default_factory=dict)
     open_bias: float = 0.0
+    temperature: float = 1.0
+    doubt_limits: dict[str, float] = field(default_factory=dict)
     probe_size: int = 2
     prior_states_size: int = 0
 
@@ -200,6 +205,8 @@ class VideoQAModel(PreTrainedModel):
         }
         for name in PRIOR_TITLES:
             setattr(self, name, makers.get(name, GivenScores)() if name in config.priors else None)
+        width = config.appearance_size if "video" in config.doubt_limits else 0
+        self.familiarity = Familiarity(width) if "question" in config.doubt_limits else None
         super().post_init()
         self.apply_freezing()
 
@@ -238,12 +245,12 @@ class VideoQAModel(PreTrainedModel):
         video_index: Tensor | None = None,
         origin: float = 0.0,
     ) -> tuple[Tensor, dict[str, Tensor] | None]:
-        """The weighted sum of the network's logits and the priors', and each. Counts are summed from `origin`."""
-        config = self.config
+        """The calibrated, weighted sum of the network's logits and the priors', and each. Counts start at `origin`."""
+        config, temperature = self.config, 1.0 if self.training else self.config.temperature
         if unknown := inputs.keys() - {*config.priors, STATES}:
             raise TypeError(f"{min(unknown)} is not an argument of this model.")
         if not config.priors:
-            return logits, None
+            return logits if temperature == 1 else logits.float() / temperature, None
         padding, appearance = logits.isneginf(), None if appearance is None else select_rows(appearance, video_index)
         parts, total = {NETWORK: logits}, torch.full_like(logits, origin)
         with full_precision(logits.device):
@@ -257,7 +264,7 @@ class VideoQAModel(PreTrainedModel):
             total = total + config.prior_weights.get(name, 1.0) * (scores - origin)
         # The network's share is its worth beside the priors. Where none has an opinion, it answers alone.
         has_opinion = torch.stack([*unpadded.values()])[1:].ne(0).any(dim=(0, 2))[:, None]
-        return torch.where(has_opinion, total.masked_fill(padding, -torch.inf), logits), parts
+        return torch.where(has_opinion, total.masked_fill(padding, -torch.inf), logits) / temperature, parts
 
     def check_batch(self, processor_settings: dict[str, Any] | None) -> None:
         """Refuse a batch that was made for a model with other settings."""

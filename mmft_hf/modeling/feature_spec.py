@@ -41,6 +41,7 @@ class FeatureSpec:
         folder_frame_rate: frames a second of a folder of frames or of decoded frames, which carry no times.
         vqa_model, vqa_frames: the `vqa` prior's frozen image question answerer, and how many frames it sees.
         reader_model: the `reader` prior's frozen language model.
+        search_model: the model with a text tower and a vision tower by which a long video's picture is searched.
         revisions: the commit or file hash of each model above, filled in when it is first used.
         imported: inputs that came with the data, which cannot be made again from a video.
     """
@@ -60,6 +61,7 @@ class FeatureSpec:
     vqa_model: str = "Salesforce/blip-vqa-base"
     vqa_frames: int = 4
     reader_model: str = "google/flan-t5-base"
+    search_model: str = "google/siglip2-base-patch16-224"
     revisions: dict[str, str] = field(default_factory=dict)
     imported: list[str] = field(default_factory=list)
 

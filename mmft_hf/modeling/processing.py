@@ -66,6 +66,10 @@ class VideoQAProcessor(ProcessorMixin):
         use_time_spans: if false, `start` and `end` are ignored and the whole video is read.
         label2id: an open-ended model's answers, from which `VideoQACollator` makes labels.
         window_margin: the dialogue within so many seconds of the span is read.
+        find_moments: let the pipeline and `evaluate` search a video longer than a clip, and read what they find.
+            By default they do, unless a paper's rule says how it is read.
+        clip_seconds: how long the parts were that it was trained on, if that is known.
+        answer_kinds: of "yes/no", "count" and "open", the kinds of question that only get answers of their own kind.
         open_vocabulary: let `vqa` or `reader` add answers that an open-ended model was not trained on.
         common_words, openings, fixed_questions, probe_answers: what the priors know of the training questions: their
             commonest words; and as hashes their first words, those that fill the table, and the answers to those that
@@ -83,6 +87,9 @@ class VideoQAProcessor(ProcessorMixin):
     label2id: dict[str, int] | None = None
     priors: list[PriorName] = field(default_factory=list)
     window_margin: float = 8.0
+    find_moments: bool | None = None
+    clip_seconds: float | None = None
+    answer_kinds: list[str] = field(default_factory=list)
     open_vocabulary: bool = True
     common_words: list[str] = field(default_factory=list)
     openings: list[str] = field(default_factory=list)
@@ -95,6 +102,10 @@ class VideoQAProcessor(ProcessorMixin):
             self.feature_spec = FeatureSpec(**self.feature_spec)
         for setting in fields(self):
             check_literal(setting.name, getattr(self, setting.name), setting.type)
+
+    @property
+    def follows_a_paper(self) -> bool:
+        return self.feature_spec.sampling == "consecutive"
 
     @classmethod
     def from_config(cls, config: PretrainedConfig, tokenizer: PreTrainedTokenizerBase, **settings: Any) -> Self:
@@ -209,7 +220,13 @@ class VideoQAProcessor(ProcessorMixin):
 
     def dialogue(self, inputs: Inputs) -> list[Passage]:
         cues = inputs.get("subtitles")
-        return passages_near("" if cues is None else cues, self.span(inputs), self.window_margin)
+        return passages_near("" if cues is None else cues, self.span(inputs), self.window_margin, inputs.get("choices"))
+
+    def uses_words(self, inputs: Inputs) -> bool:
+        return not {"subtitles", "concepts"}.isdisjoint(self.video_inputs)
+
+    def uses_picture(self, inputs: Inputs) -> bool:
+        return bool({*self.video_inputs} - {"subtitles"})
 
     def empty_inputs(self, inputs: Inputs) -> tuple[str, ...]:
         silent = "subtitles" in self.video_inputs and not any(line.text.strip() for line in self.dialogue(inputs))

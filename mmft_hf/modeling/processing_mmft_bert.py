@@ -1,6 +1,6 @@
 """From a question, its choices and a video's words to MMFT-BERT's packed tokens."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import InitVar, dataclass, field
 from itertools import chain
 from typing import Any, Literal, NamedTuple
@@ -41,6 +41,14 @@ class TokenRun(NamedTuple):
 
     ids: Tokens
     token_type: int
+    marks: Tokens
+
+
+class Context(NamedTuple):
+    """The passages that there is room for, their tokens, and the mark that each token takes from its passage."""
+
+    passages: list[Passage]
+    ids: Tokens
     marks: Tokens
 
 
@@ -107,6 +115,16 @@ class MMFTBertProcessor(VideoQAProcessor):
         """The concepts and subtitles that one question reads, before truncation."""
         return {stream: self._context(inputs, stream) for stream in context_streams(self.streams)}
 
+    def contexts_read(self, inputs: Inputs) -> dict[Stream, list[Passage]]:
+        """What is left of them after truncation."""
+        contexts = self.contexts(inputs)
+        tokens = self._tokens([inputs], [contexts])
+        return {stream: kept.passages for own in self._fit(inputs, contexts, tokens) for stream, kept in own.items()}
+
+    @property
+    def follows_a_paper(self) -> bool:
+        return self.window == "tvqa" or super().follows_a_paper
+
     def dialogue(self, inputs: Inputs) -> list[Passage]:
         return self._context(inputs, SUBTITLES) if SUBTITLES.video_input in self.video_inputs else []
 
@@ -118,9 +136,11 @@ class MMFTBertProcessor(VideoQAProcessor):
         is_timed = span is not None and len(cues) and not isinstance(cues[0], str)
         if span and is_timed and self.window == "tvqa" and (stream is SUBTITLES or is_tvqa_rate(cues)):
             rule = tvqa_subtitles if stream is SUBTITLES else tvqa_frames
-            passages = [Passage(cues[index]["text"], True) for index in rule(cues, span)]
+            passages = [Passage(cues[index]["text"], True, cues[index]["start"]) for index in rule(cues, span)]
         else:  # the margin allows for subtitles that run early or late; frames do not
-            passages = passages_near(cues, span, self.window_margin if stream is SUBTITLES else 0)
+            passages = passages_near(
+                cues, span, self.window_margin if stream is SUBTITLES else 0, inputs.get("choices")
+            )
         if stream is CONCEPTS:
             return [Passage(" , ".join(unique_labels([passage.text for passage in passages])), True)]
         return passages
@@ -134,43 +154,56 @@ class MMFTBertProcessor(VideoQAProcessor):
         for first in range(0, len(questions), _QUESTIONS_AT_ONCE):
             rows = [self.checked(row) for row in questions[first : first + _QUESTIONS_AT_ONCE]]
             contexts = [self.contexts(row) for row in rows]
-            asked = (text for row in rows for text in (row["question"], *row["choices"]))
-            read = (passage.text for context in contexts for passages in context.values() for passage in passages)
-            tokens = self.tokenize(chain(["."], asked, read))
+            tokens = self._tokens(rows, contexts)
             own = [self._example(row, context, tokens) for row, context in zip(rows, contexts, strict=True)]
             examples += self.with_priors(own, rows)
         return examples
 
-    def _example(self, row: Inputs, contexts: dict[Stream, list[Passage]], tokens: dict[str, Tokens]) -> Example:
+    def _tokens(self, rows: Sequence[Inputs], contexts: Sequence[dict[Stream, list[Passage]]]) -> dict[str, Tokens]:
+        asked = (text for row in rows for text in (row["question"], *row["choices"]))
+        read = (passage.text for context in contexts for passages in context.values() for passage in passages)
+        return self.tokenize(chain(["."], asked, read))
+
+    def _fit(
+        self, row: Inputs, contexts: dict[Stream, list[Passage]], tokens: dict[str, Tokens]
+    ) -> Iterator[dict[Stream, Context]]:
+        """For each encoder pass, what it has room for of its streams."""
         question, choices = tokens[row["question"]], [tokens[choice] for choice in row["choices"]]
-        taken = len(question) + max(map(len, choices)) + _SPECIAL_TOKENS
+        taken = len(question) + max(map(len, choices), default=0) + _SPECIAL_TOKENS
         self.check_length(row["question"], taken)
-        if any(2 * text.count(self.tokenizer.unk_token_id) > len(text) for text in (question, *choices)):
-            logger.warning_once("Some text is unknown to this encoder. Is it in a language that the encoder reads?")
         sizes = {stream: sum(len(tokens[it.text]) for it in passages) for stream, passages in contexts.items()}
-        arrays, lengths = [], []
         for encoder_pass in encoder_passes(self.streams, self.single_bert):
-            context: Tokens = []
-            marks: Tokens = []
+            fitted: dict[Stream, Context] = {}
             streams = [stream for stream in encoder_pass.streams if stream in contexts]
             for index, stream in enumerate(streams):  # a single BERT has two, and each may have at least half
-                room = max(self.max_length - taken - len(context), 0)
+                room = max(self.max_length - taken - sum(len(it.ids) for it in fitted.values()), 0)
                 room -= min(sum(sizes[later] for later in streams[index + 1 :]), room // 2)
-                kept, kept_marks = self._truncate(contexts[stream], tokens, question, choices, room)
-                context, marks = context + kept, marks + kept_marks
-            parts = self._lay_out(context, marks, question, choices, stop=tokens["."] if streams else [])
+                fitted[stream] = self._truncate(contexts[stream], tokens, question, choices, room)
+            yield fitted
+
+    def _example(self, row: Inputs, contexts: dict[Stream, list[Passage]], tokens: dict[str, Tokens]) -> Example:
+        question, choices = tokens[row["question"]], [tokens[choice] for choice in row["choices"]]
+        if any(2 * text.count(self.tokenizer.unk_token_id) > len(text) for text in (question, *choices)):
+            logger.warning_once("Some text is unknown to this encoder. Is it in a language that the encoder reads?")
+        arrays, lengths = [], []
+        for fitted in self._fit(row, contexts, tokens):
+            context, marks = (
+                [value for it in fitted.values() for value in getattr(it, name)] for name in ("ids", "marks")
+            )
+            parts = self._lay_out(context, marks, question, choices, stop=tokens["."] if fitted else [])
             runs = list(chain.from_iterable(parts))
             ids, all_marks = ([value for run in runs for value in getattr(run, name)] for name in ("ids", "marks"))
             arrays.append(np.array([ids, [run.token_type for run in runs for _ in run.ids], all_marks], np.int32))
             lengths.append([sum(len(run.ids) for run in part) for part in parts])
 
-        empty = tuple(str(stream.video_input) for stream, size in sizes.items() if not size)
+        empty = tuple(
+            str(stream.video_input) for stream, own in contexts.items() if not any(tokens[it.text] for it in own)
+        )
         return MMFTBertExample(arrays, len(choices), self.features(row), empty, lengths=lengths)
 
     def _truncate(
         self, passages: list[Passage], tokens: dict[str, Tokens], question: Tokens, choices: list[Tokens], room: int
-    ) -> tuple[Tokens, Tokens]:
-        """At most `room` tokens of the passages, and the mark that each takes from its passage."""
+    ) -> Context:
         lines = [tokens[passage.text] for passage in passages]
         marks = np.array([IN_CONTEXT | IN_SPAN if passage.in_span else IN_CONTEXT for passage in passages])
         if self.word_marks and lines:
@@ -178,9 +211,10 @@ class MMFTBertProcessor(VideoQAProcessor):
             marks[scores > 0.6 * scores.max()] |= NEAR_QUESTION
         kept: Sequence[int] = range(len(lines))
         if self.truncation == "relevance" and sum(map(len, lines)) > room:
-            kept = most_relevant(lines, [*question, *chain(*choices)], room)
+            kept = most_relevant(lines, [*question, *chain(*choices)], room, [it.in_span for it in passages])
         context = list(chain.from_iterable(lines[index] for index in kept))
-        return context[:room], [int(marks[index]) for index in kept for _ in lines[index]][:room]
+        owners = [index for index in kept for _ in lines[index]][:room]
+        return Context([passages[index] for index in dict.fromkeys(owners)], context[:room], marks[owners].tolist())
 
     def _lay_out(
         self, context: Tokens, context_marks: Tokens, question: Tokens, choices: list[Tokens], stop: Tokens

@@ -26,7 +26,9 @@ class TextTower(FrozenModel):
 
     def __init__(self, source: ModelSource, dtype: torch.dtype) -> None:
         config = source.config()
-        self.model = source.load(transformers.AutoModel, config, dtype=dtype)
+        if not hasattr(config, "text_config"):
+            raise ValueError(f"{source.name} has no text tower. Use a model such as SigLIP or CLIP.")
+        self.model = source.load_lean(transformers.MODEL_MAPPING[type(config)], config, dtype)
         del self.model.vision_model
         self.model, self.length = for_inference(self.model, dtype), config.text_config.max_position_embeddings
         with quietly():
@@ -45,14 +47,14 @@ def _tower_class(source: ModelSource) -> type[TextTower]:
     return TextTower
 
 
-def _source(spec: FeatureSpec) -> ModelSource:
-    name = spec.appearance_backbone
+def _source(name: str, spec: FeatureSpec) -> ModelSource:
     return ModelSource(name, revision_of(name, spec.revisions.get(name)))
 
 
-def _embed(spec: FeatureSpec, texts: Sequence[str], options: FrozenOptions) -> np.ndarray:
+def embed_texts(name: str, spec: FeatureSpec, texts: Sequence[str], options: FrozenOptions) -> np.ndarray:
+    """Unit vectors from the text tower of the model `name`."""
     queries = [Query(text.lower(), (), "") for text in texts]
-    return np.concatenate([it.states for it in respond(_tower_class, _source(spec), queries, options)])
+    return np.concatenate([it.states for it in respond(_tower_class, _source(name, spec), queries, options)])
 
 
 class Matching(Prior):
@@ -65,16 +67,21 @@ class Matching(Prior):
         return processor.feature_spec.appearance_backbone
 
     def check(self, processor: Any) -> None:
-        if not hasattr((source := _source(processor.feature_spec)).config(), "text_config"):
+        if not hasattr(
+            (source := _source(self.frozen_model(processor), processor.feature_spec)).config(), "text_config"
+        ):
             raise ValueError(
                 f"`matching` needs a backbone with a text tower, such as SigLIP or CLIP, not {source.name}."
             )
+
+    def _embed(self, processor: Any, texts: Sequence[str], options: FrozenOptions) -> np.ndarray:
+        return embed_texts(self.frozen_model(processor), processor.feature_spec, texts, options)
 
     def values(self, processor: Any, rows: Sequence[Inputs], options: FrozenOptions) -> list[dict[str, np.ndarray]]:
         if not (choices := [choice for row in rows for choice in row["choices"]]):
             return super().values(processor, rows, options)
         ends = np.cumsum([len(row["choices"]) for row in rows])[:-1]
-        return [{self.name: own} for own in np.split(_embed(processor.feature_spec, choices, options), ends)]
+        return [{self.name: own} for own in np.split(self._embed(processor, choices, options), ends)]
 
     def fit(self, config: Any, processor: Any, data: PriorData) -> dict[str, torch.Tensor]:
         module = AnswerMatching(config.num_labels, config.appearance_size)
@@ -82,5 +89,5 @@ class Matching(Prior):
         videos = videos[:: -(-len(videos) // _MEAN_OF_VIDEOS)]
         module.mean.copy_(module.pool(torch.from_numpy(np.stack(videos))).mean(dim=0))
         if answers := task_of(config).answers:
-            module.answers.copy_(torch.from_numpy(_embed(processor.feature_spec, answers, data.options)))
+            module.answers.copy_(torch.from_numpy(self._embed(processor, answers, data.options)))
         return module.state_dict()

@@ -43,5 +43,6 @@ def lines_read(processor: Any, row: Inputs) -> list[Passage]:
     if not lines:
         return []
     words = [stems(line.text) for line in lines]
-    kept = most_relevant(words, stems(" ".join([row["question"], *row["choices"]])), MAX_WORDS)
+    query = stems(" ".join([row["question"], *row["choices"]]))
+    kept = most_relevant(words, query, MAX_WORDS, [line.in_span for line in lines])
     return [lines[index]._replace(text=" ".join(lines[index].text.split()[:MAX_WORDS])) for index in kept]

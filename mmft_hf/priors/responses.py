@@ -17,9 +17,9 @@ from cachetools import LRUCache
 
 from mmft_hf.acceleration.devices import default_device, default_dtype
 from mmft_hf.media.pretrained import ModelSource
-from mmft_hf.media.work import progress_bar
 from mmft_hf.priors.base import FrozenOptions
 from mmft_hf.priors.frozen import FrozenModel, Query, Response
+from mmft_hf.progress import progress_bar
 
 _PROMPTS = 1  # raise this when a query is put to a model in another way, so that no earlier response is used
 _TEXTS_AT_ONCE, _BATCHES_PER_ROUND = 32, 4

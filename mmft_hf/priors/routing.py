@@ -37,8 +37,8 @@ _NAME = re.compile(r"(?<=\w )(?!I\b|TV\b)[A-Z]\w+")
 _LEAST_SHARED = 0.5
 
 
-def _has_name(question: str) -> bool:
-    return bool(_NAME.search(question)) and not (question.isupper() or question.istitle())
+def names_in(question: str) -> list[str]:
+    return [] if question.isupper() or question.istitle() else _NAME.findall(question)
 
 
 def is_yes_or_no(question: str) -> bool:
@@ -60,7 +60,7 @@ def is_plainly_visual(question: str) -> bool:
 
 def is_plainly_spoken(question: str) -> bool:
     """A picture does not show what is said, nor who has which name."""
-    return bool(_SAYING.search(question)) or _has_name(question)
+    return bool(_SAYING.search(question)) or bool(names_in(question))
 
 
 def needs_dialogue(question: str, choices: Sequence[str], lines: Sequence[str]) -> bool:

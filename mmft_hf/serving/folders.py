@@ -1,31 +1,115 @@
-"""Each of some questions asked of every video in a folder, as rows that `prepare custom` takes back."""
+"""Each of some questions asked of each of some videos, as rows that `prepare custom` takes back."""
 
+import json
+import logging
+import os
+import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from mmft_hf.datasets_scripts.custom_columns import MODEL_LABELLED
 from mmft_hf.datasets_scripts.video_files import videos_in
-from mmft_hf.media.frames import UnreadableVideo
-from mmft_hf.media.work import progress_bar
+from mmft_hf.evaluation.exports import write_csv
+from mmft_hf.files import write_json
+from mmft_hf.media.provenance import digest, fingerprint
+from mmft_hf.media.subtitles import find_subtitles
+from mmft_hf.outputs import check_output
+from mmft_hf.processes import process_group
+from mmft_hf.progress import progress_bar
 from mmft_hf.serving.pipeline import VideoQuestionAnsweringPipeline
+
+logger = logging.getLogger(__name__)
+
+Rows = list[dict[str, Any]]
+_VIDEOS_PER_ROUND = 8  # processes meet this often, so that none waits past the collectives' time limit
+
+
+def listed(videos: Any) -> list[Path]:
+    """The videos in a folder, or those of a list."""
+    if not isinstance(videos, str | os.PathLike):
+        return list(map(Path, videos))
+    if not Path(videos).is_dir():
+        return [Path(videos)]
+    if not (found := videos_in(Path(videos))):
+        raise ValueError(f"{videos} holds no videos.")
+    return found
+
+
+def answer_videos(
+    ask: VideoQuestionAnsweringPipeline, videos: Sequence[Path], questions: Sequence[str], **options: Any
+) -> Iterator[Rows]:
+    """Each video's rows. One that cannot be read gets its `error`, and stops no other."""
+    with progress_bar("Answering", len(videos)) as progress:
+        for video in videos:
+            yield _rows(ask, video, questions, options)
+            progress.update()
+
+
+def _rows(ask: VideoQuestionAnsweringPipeline, video: Path, questions: Sequence[str], options: dict[str, Any]) -> Rows:
+    found = ask([video] * len(questions), list(questions), **options)
+    return [
+        {"video": str(video), "question": question} | best | {"error": best.get("error")}
+        for question, (best, *_) in zip(questions, found, strict=True)
+    ]
 
 
 def answer_folder(
-    ask: VideoQuestionAnsweringPipeline, folder: Path, questions: Sequence[str], base: Path, **options: Any
-) -> Iterator[dict[str, Any]]:
-    """A video that cannot be read gets its `error`, and stops no other. Paths are from `base`, if they lie in it."""
-    if not (videos := videos_in(folder.resolve())):
-        raise ValueError(f"{folder} holds no videos.")
-    with progress_bar("Answering", len(videos)) as progress:
-        for video in videos:
-            name = video.relative_to(base).as_posix() if video.is_relative_to(base) else str(video)
-            try:
-                found = [answers[0] | {"error": None} for answers in ask(video, list(questions), **options)]
-            except UnreadableVideo as error:
-                found = [{"answer": None, "score": None, "error": str(error)}] * len(questions)
-            for question, best in zip(questions, found, strict=True):
-                row = {"video": name, "question": question, "answer": best["answer"], "score": best["score"]}
-                given = {name: options[name] for name in ("choices", "start", "end") if options.get(name)}
-                yield row | given | {MODEL_LABELLED: best["answer"], "error": best["error"]}
-            progress.update()
+    ask: VideoQuestionAnsweringPipeline, folder: Path, questions: Sequence[str], out: Path, run: Any, **options: Any
+) -> None:
+    """Write the CSV file `out`. All running processes call, and share the work.
+
+    Until it is whole, each video's rows wait in a folder beside it, under a hash of all that decides them. So a job
+    that was killed goes on where it stopped, and reuses nothing stale.
+
+    Args:
+        run: anything that tells this model from others, as JSON.
+    """
+    check_output(out)
+    videos, group = listed(folder.resolve()), process_group()
+    rank, size = (group.process_index, group.num_processes) if group else (0, 1)
+    waiting, job = out.with_name(f".{out.name}.parts"), digest([run, questions, options])
+    states = ((str(it), fingerprint(it), fingerprint(find_subtitles(it))) for it in videos)
+    files = {video: waiting / f"{digest([job, state])}.json" for video, state in zip(videos, states, strict=True)}
+    left = [video for video in videos if not _finished(files[video])]
+    if len(left) < len(videos):
+        logger.info(
+            "Going on: %s of %s videos are answered already.", f"{len(videos) - len(left):,}", f"{len(videos):,}"
+        )
+    with progress_bar("Answering", len(left), hidden=rank > 0) as progress:
+        for first in range(0, len(left), _VIDEOS_PER_ROUND * size):
+            if group:
+                group.wait_for_everyone()
+            for video in left[first : first + _VIDEOS_PER_ROUND * size][rank::size]:
+                write_json(files[video], _rows(ask, video, questions, options))
+                progress.update(min(size, len(left) - progress.n))
+    if group:
+        group.wait_for_everyone()
+    if rank == 0:
+        _write([row for file in files.values() for row in json.loads(file.read_bytes())], out, options)
+        shutil.rmtree(waiting)
+
+
+def _finished(file: Path) -> bool:
+    with suppress(OSError, ValueError):  # torn by a power cut
+        return not any(row["error"] for row in json.loads(file.read_bytes()))
+    return False
+
+
+def _write(rows: Rows, out: Path, options: dict[str, Any]) -> None:
+    """Paths are from the file's folder, if they lie in it."""
+    base, given = (
+        out.resolve().parent,
+        {name: options[name] for name in ("choices", "start", "end") if options.get(name)},
+    )
+    for row in rows:
+        if (video := Path(row["video"])).is_relative_to(base):
+            row["video"] = video.relative_to(base).as_posix()
+        row |= given | {MODEL_LABELLED: row["answer"], "error": row.pop("error")}
+    write_csv(out, rows)
+    logger.info("Wrote %s answers to %s.", f"{sum(not row['error'] for row in rows):,}", out)
+    if failed := {row["video"] for row in rows if row["error"]}:
+        logger.warning(
+            "%s videos could not be read, such as %s. The column `error` says why.", len(failed), min(failed)
+        )

@@ -12,23 +12,25 @@ import torch
 from torch import nn
 from transformers import AutoModel, AutoTokenizer, PretrainedConfig
 
+from mmft_hf.answer_kinds import reliable_kinds
 from mmft_hf.data.inputs import VideoInputs, available_inputs
-from mmft_hf.datasets_scripts.table import Table
+from mmft_hf.datasets_scripts.table import CUSTOM, Table
 from mmft_hf.families.base import ModelFamily, TrainingPlan, TrainingSample
 from mmft_hf.families.words import read_word_vectors
 from mmft_hf.inference import load_run
 from mmft_hf.media.pretrained import ModelSource
-from mmft_hf.media.provenance import revision_of
+from mmft_hf.media.provenance import SHIPPED_REVISIONS, revision_of
 from mmft_hf.modeling.base import MODEL_FORMAT_VERSION, VideoQAModel
 from mmft_hf.modeling.feature_spec import FeatureSpec
 from mmft_hf.modeling.priors import apply_switches
 from mmft_hf.modeling.processing import VideoQAProcessor
 from mmft_hf.priors.encoding import PRIORS
 from mmft_hf.questions import Question
-from mmft_hf.tasks import TASKS, task_of
+from mmft_hf.tasks import TASKS, OpenEnded, task_of
 from mmft_hf.training.priors import PriorFit, prior_settings
 from mmft_hf.training.recipe import Recipe
 from mmft_hf.training.settings import Sources
+from mmft_hf.training.trust import clip_seconds, fit_familiarity
 
 logger = logging.getLogger(__name__)
 
@@ -135,11 +137,17 @@ class Builder:
         config.update(task_of(config).fit(train, self.sources.max_answers))
         config.update({f"{name}_size": features.shape[-1] for name, features in sample.features.items()})
         frozen = filter(None, (PRIORS[name].frozen_model(processor) for name in config.priors))
-        pinned = {name: revision_of(name) for name in frozen if name not in inputs.spec.revisions}
+        searching = {inputs.spec.search_model} - SHIPPED_REVISIONS.keys()
+        pinned = {name: revision_of(name) for name in (*frozen, *searching) if name not in inputs.spec.revisions}
         processor.feature_spec = dataclasses.replace(inputs.spec, revisions=inputs.spec.revisions | pinned)
         processor.label2id = config.label2id
         priors = PriorFit(config, processor, plan, inputs)
 
+        familiarity = fit_familiarity(config, processor, train, inputs, parent)
+        processor.clip_seconds = clip_seconds(train, inputs)
+        processor.answer_kinds = (
+            reliable_kinds(train) if config.task == OpenEnded.name and inputs.table.name == CUSTOM else []
+        )
         model = self.family.model_class(config)
         with torch.no_grad():
             if parent:
@@ -148,6 +156,7 @@ class Builder:
                 self._load_pretrained(model)
             self.family.fit(model, processor, plan, sample)
         priors.apply(model, self.family)
+        model.get_submodule("familiarity").load_state_dict(familiarity)
         return model
 
     def _load_pretrained(self, model: VideoQAModel) -> None:
@@ -196,7 +205,7 @@ def _inherit(family: ModelFamily, model: VideoQAModel, parent: VideoQAModel) -> 
         return {id(weight) for module in modules for weight in module.state_dict(keep_vars=True).values()}
 
     inherited = parent.state_dict()
-    priors = map(model.get_submodule, model.config.priors)  # `PriorFit` fills these
+    priors = map(model.get_submodule, [*model.config.priors, "familiarity"])  # these are fitted anew
     fresh, core = weights_of([*family.fresh_modules(model, parent), *priors]), weights_of(family.core_modules(model))
     for name, weight in model.state_dict(keep_vars=True).items():
         if name not in inherited and id(weight) in core:

@@ -11,7 +11,7 @@ from huggingface_hub import EvalResult, ModelCardData
 from mmft_hf.data.seen import SeenVideos
 from mmft_hf.datasets_scripts.table import CARD_FILE
 from mmft_hf.evaluation.records import read_metrics
-from mmft_hf.evaluation.wording import CONTROL_NAMES, METRIC_NAMES, caveats, coverage, figure, lacking_inputs
+from mmft_hf.evaluation.wording import CONTROL_NAMES, METRIC_NAMES, caveats, coverage, figure, lacking_inputs, trust
 from mmft_hf.families import FAMILIES
 from mmft_hf.files import read_json, write_json, write_text
 from mmft_hf.inference import TASK
@@ -52,8 +52,8 @@ def render_card(run: Path, repo_id: str | None = None, license: str | None = Non
     training, evaluations = metrics.get("training"), metrics.get("evaluations", [])
     name = repo_id.rpartition("/")[2] if repo_id else home.resolve().name
 
-    parents: list[Any] = [recipe.get("init_from") or recipe.get("encoder"), *makers.values()] if training else []
-    parents = [it for it in dict.fromkeys(parents) if it not in (None, RESNEXT) and not is_local(it)]
+    parents: list[Any] = [recipe.get("init_from") or recipe.get("encoder")] if training else []
+    parents = [it for it in parents if it and not is_local(it)]  # frozen models are not fine-tuned, and so no base
     dataset: Any = (
         training["dataset"] | {"hub_id": training.get("dataset_on_hub")} if training else {"fingerprint": None}
     )
@@ -156,5 +156,5 @@ def _template() -> jinja2.Template:
         keep_trailing_newline=True,
     )
     environment.filters |= {"text": _text, "fenced": _fenced, "figure": figure, "thousands": "{:,}".format}
-    environment.filters |= {"coverage": coverage, "caveats": caveats}
+    environment.filters |= {"coverage": coverage, "caveats": caveats, "trust": trust}
     return environment.get_template("card.md.jinja", globals={"metric_names": METRIC_NAMES})

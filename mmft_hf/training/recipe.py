@@ -24,6 +24,7 @@ RECIPES = Path(__file__).parent.parent / "recipes"
 _DERIVED = {  # these follow from the data or from other settings
     *("format_version", "encoder_config", "vocab_size", "count_mean", "count_std"),
     *("prior_weights", "open_bias", "probe_size", "prior_states_size"),
+    *("temperature", "doubt_limits", "clip_seconds", "answer_kinds"),
     *("common_words", "openings", "fixed_questions", "probe_answers"),
     *("tokenizer", "feature_spec", "revisions", "imported"),
     *(field.name for field in dataclasses.fields(PretrainedConfig)),

@@ -40,6 +40,7 @@ from mmft_hf.training.recipe import Recipe
 from mmft_hf.training.selection import folds, split_for_training
 from mmft_hf.training.settings import FREE_TO_CHANGE, Selection, Sources, VideoQAArguments
 from mmft_hf.training.trainer import VideoQATrainer
+from mmft_hf.training.trust import calibrate
 
 logger = logging.getLogger(__name__)
 
@@ -74,7 +75,7 @@ def train(
         run.gather(store, skip_missing)
         make_trainer = partial(_make_trainer, trainer_class, **trainer_options)
         run.train(make_trainer)
-        run.weigh_priors(make_trainer)
+        run.fit_on_held_out(make_trainer)
         run.save()
     if repo_id:
         push(output_dir, repo_id, public=public)
@@ -142,7 +143,7 @@ class _Run:
         trainer.train(resume_from_checkpoint=str(latest) if latest else None)
         self.seconds = round(time.perf_counter() - started, 1)
 
-    def weigh_priors(self, make_trainer: Callable[..., VideoQATrainer]) -> None:
+    def fit_on_held_out(self, make_trainer: Callable[..., VideoQATrainer]) -> None:
         config, parts = self.trainer.model.config, []
         self.cross_validation: Report | None = None
         if self.selected_on == CROSS_VALIDATION:
@@ -157,13 +158,15 @@ class _Run:
             )
             self.cross_validation.coverage = self.coverage
             logger.info("%s", headline(self.cross_validation))
-        elif config.priors:
+        elif self.builder.family.takes_priors:
             held_out = HeldOut.of(self.trainer.predictor(), self.selection_rows, self.inputs)
         if config.priors and held_out:
             config.prior_weights, config.open_bias = weigh(config, held_out), weigh_proposals(held_out)
             logger.info(
                 "Weights: %s.", ", ".join(f"{name} {it:.2f}" for name, it in config.prior_weights.items()) or "all 1"
             )
+        if self.builder.family.takes_priors:  # its `add_priors` applies the temperature
+            calibrate(config, held_out)
 
     def _inherited_seen(self) -> SeenVideos:
         return SeenVideos.read(*filter(None, [self.builder.sources.init_from]))

@@ -141,7 +141,7 @@ def test_the_papers_figure_stands_only_beside_a_whole_official_split(train_mmft,
     assert "73.55" in as_text(whole)
     assert (part.paper, part.subset, part.score.num_questions) == (None, True, 2)
 
-    [(predictor, _)] = whole.ensemble.members
+    predictor = whole.ensemble.members[0].predictor
     assert paper_figure(table, "validation", [predictor] * 7)["value"] == 0.7497
     predictor.config.streams, predictor.processor.use_time_spans = ["v", "q"], False
     assert paper_figure(table, "validation", [predictor])["value"] == 0.4932

@@ -97,4 +97,10 @@ def test_markup_stays_text_in_a_browser(train_mmft, tmp_path):
         text = page.inner_text("body")
         assert all(place + MARKUP in text for place in "QCG") and "S</div></style><script>" in text
         assert page.locator("script, #bold").count() == 0 and requests == [address]
-        assert page.evaluate("document.images[0].naturalWidth") > 0
+        assert page.locator("img").count() == 0  # this model saw no frames
+
+        page.set_viewport_size({"width": 360, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        assert all(cell.is_visible() for cell in page.locator(".scores td.quiet").all())
+        heights = [label.bounding_box()["height"] for label in page.locator("svg.lines text").all()]
+        assert heights and min(heights) >= 11

@@ -51,7 +51,7 @@ def test_tvqa_frame_rule(frames, span, ends):
 
 def test_windows():
     assert read({"window_margin": 0}, subtitles=CUES, start=6, end=11).startswith("[CLS] boat cat . ")
-    assert read({"window_margin": 4}, subtitles=CUES, start=6, end=11).startswith("[CLS] apple boat cat drum . ")
+    assert read({"window_margin": 5}, subtitles=CUES, start=6, end=11).startswith("[CLS] apple boat cat drum . ")
     assert read({"use_time_spans": False}, subtitles=CUES, start=6, end=11).startswith(f"[CLS] {' '.join(THINGS)} .")
     unknown = {"start": float("nan"), "end": float("nan")}  # TVQA reads it as 10 to 30 s
     assert read({"window": "tvqa"}, subtitles=CUES, **unknown).startswith("[CLS] cat drum egg fish . ")
@@ -79,9 +79,21 @@ def test_truncation_takes_from_the_context_alone(question, choice, lines, single
 
 
 def test_marks_say_where_a_word_occurs():
-    processor = MMFTBertProcessor(TOKENIZER, streams=["s"], word_marks=True, window_margin=4)
-    batch = processor("who?", ["apple", "cat", "hat", "who"], subtitles=CUES, start=6, end=11)
-    assert batch.mark_ids[-11::3].tolist() == [IN_CONTEXT, IN_CONTEXT | IN_SPAN, 0, IN_QUESTION]
+    processor = MMFTBertProcessor(TOKENIZER, streams=["s"], word_marks=True, window_margin=5)
+    batch = processor("who?", ["apple", "cat goat", "hat", "who"], subtitles=CUES, start=6, end=11)
+    assert batch.mark_ids[[-12, -9, -5, -2]].tolist() == [IN_CONTEXT, IN_CONTEXT | IN_SPAN, 0, IN_QUESTION]
+
+
+def test_a_span_means_that_part():
+    assert read({"window_margin": 0}, subtitles=CUES, start=7, end=15).startswith("[CLS] cat . ")  # two only touch it
+    assert read({"window_margin": 0}, subtitles=CUES, start=6, end=6).startswith("[CLS] boat . ")
+    rivals = read({"window_margin": 8}, choices=["boat", "cat"], subtitles=CUES, start=9, end=13)
+    assert rivals.startswith("[CLS] apple cat drum egg . ")
+
+
+def test_plain_text_without_line_breaks_is_cut_into_sentences():
+    for filler in ("hello hello. ", "hello "):
+        assert "a goat" in read({"max_length": 60}, "goat?", subtitles=f"{filler * 300}there is a goat. {filler * 300}")
 
 
 def test_the_choice_has_the_token_type_of_a_query():

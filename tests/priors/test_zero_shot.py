@@ -23,10 +23,10 @@ def test_a_question_reads_only_what_it_needs_and_a_video_is_read_once(clips, fro
     monkeypatch.setattr(Extractor, "run", lambda self, jobs: read.extend(self.kinds) or extract(self, jobs))
     ask, clip = mmft_hf.load(**frozen), clips / "clips/0.gif"
     assert len(ask(clip, "What does Ann say?", choices=["cat", "goat"])) == 2 and "a cat" in asked[0][1].context
-    assert ([name for name, _ in asked], read) == (["EncoderDecoder"], [])
+    assert ([name for name, _ in asked], read) == (["EncoderDecoder"], ["outline"])
     clip.with_suffix(".srt").unlink()
     answers = ask(clip, ["What is the dog doing?", "Is there a cat?"])
-    assert ([name for name, _ in asked[1:]], read) == (["Blip", "Blip"], ["vqa_tokens"])
+    assert ([name for name, _ in asked[1:]], read) == (["Blip", "Blip"], ["outline", "vqa_tokens"])
     assert {it["answer"] for it in answers[1]} == {"yes", "no"}
     ask(question="What colour is it?", subtitles="the red hat", choices=["red", "blue"])
     assert asked[-1][1].context == "the red hat"  # there is nothing to see

@@ -98,9 +98,9 @@ def test_a_video_is_read_again_only_when_it_changes(gnnm, clip, tmp_path, monkey
     ask, video, reads, read = asking(gnnm), shutil.copy(clip, tmp_path), [], Extractor.run
     monkeypatch.setattr(Extractor, "run", lambda self, jobs: reads.append(jobs) or read(self, jobs))
     first = ask(video, QUESTION)
-    assert ask(video, ["Who?", QUESTION]) and len(reads) == 1
+    assert ask(video, ["Who?", QUESTION]) and len(reads) == 2  # its outline, and its features
     shutil.copy(clip.with_stem("test-1"), video)
-    assert ask(video, QUESTION) != first and len(reads) == 2
+    assert ask(video, QUESTION) != first and len(reads) == 4
 
 
 def test_serving_leaves_the_model_whole_and_saves_no_pipeline_code(mmft, clip, tmp_path):
@@ -183,9 +183,10 @@ def test_every_awkward_file_is_answered(real_data, gnnm, mmft, clip):
         run("ask", gnnm, sound_only, QUESTION)
 
 
-def test_a_question_that_finds_no_subtitles_says_so(mmft, demo, capsys):
+def test_a_question_that_finds_no_subtitles_says_so(mmft, demo, tmp_path, capsys):
+    (tmp_path / "late.srt").write_text("1\n00:01:00,000 --> 00:01:02,000\nBye.\n")
     asking = "ask", mmft, demo / "samples/test-0.mp4", "Where is it going?", "--choice", "beach", "forest"
     run(*asking)
     assert "no subtitles" not in capsys.readouterr().err
-    run(*asking, "--start", 60, "--end", 70)
+    run(*asking, "--subtitles", tmp_path / "late.srt", "--start", 0, "--end", 4)
     assert "no subtitles" in capsys.readouterr().err

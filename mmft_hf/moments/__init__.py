@@ -1,0 +1,1 @@
+"""Finding the parts of a long video that a question is about."""
