@@ -1,98 +1,254 @@
 """Timed subtitles from speech, by Whisper."""
 
-import zlib
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+import regex
 import torch
-from transformers import AutoTokenizer, WhisperFeatureExtractor, WhisperForConditionalGeneration
+from torch import Tensor, nn
+from transformers import AttentionInterface, AutoTokenizer, WhisperFeatureExtractor, WhisperForConditionalGeneration
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.utils import logging
 
 from mmft_hf.acceleration.frozen import for_inference
+from mmft_hf.media.frames import UnreadableVideo
 from mmft_hf.media.pretrained import ModelSource, quietly
+from mmft_hf.media.sound import SAMPLE_RATE, Sound, Track, audible, audio_tracks
 from mmft_hf.modeling.formats import Cue
+from mmft_hf.progress import progress_bar
 
-SAMPLE_RATE = 16_000
-_WINDOW = 30 * SAMPLE_RATE  # all that Whisper hears at once
-_STEP = SAMPLE_RATE // 10
-_SILENCE = 1e-3  # root mean square: 60 dB below full scale
-_NO_SPEECH = 0.35  # Whisper's own probability that nobody speaks, above which its text is invented
-_REPETITIVE = 2.4  # text that compresses more than this is Whisper caught in a loop
-_TOKENS_PER_SECOND = 8
+logger = logging.get_logger(__name__)
 
-
-def _loudness(samples: np.ndarray) -> np.ndarray:
-    """Of each tenth of a second."""
-    return samples[: len(samples) // _STEP * _STEP].reshape(-1, _STEP).std(axis=1)
+NO_SPEECH = 0.35  # Whisper's probability that nobody speaks, above which its text is invented: see docs/speech.md
+_TICK = 0.02  # seconds between Whisper's time stamps
+_PROMPT_TOKENS = 4
+_LOOP_REPEATS, _LOOP_TOKENS = 4, 32  # a loop has at least this many of each
+_SHORT_WINDOW = 8  # seconds: in no script do their words fill the decoder
+_LONG_RECORDING = 60  # seconds: it gets a progress bar
+_DECODING_ATTENTION = "mmft_hf_decoding"
 
 
-def _windows(sound: Iterable[tuple[float, np.ndarray]]) -> Iterator[tuple[float, np.ndarray]]:
-    runs: list[np.ndarray] = []
-    start, length = 0.0, 0
-    for time, run in sound:
-        if not runs or abs(time - start - length / SAMPLE_RATE) > 1:  # the first run, or one after a gap
-            if runs:
-                yield start, np.concatenate(runs)
-            start, runs, length = time, [], 0
-        runs.append(run)
-        length += len(run)
-        while length >= _WINDOW:
-            samples, earliest = np.concatenate(runs), _WINDOW - 5 * SAMPLE_RATE
-            cut = earliest + int(_loudness(samples[earliest:_WINDOW]).argmin()) * _STEP + _STEP // 2
-            yield start, samples[:cut]
-            start, runs, length = start + cut / SAMPLE_RATE, [samples[cut:]], length - cut
-    if runs:
-        yield start, np.concatenate(runs)
+def _decoding_attention(
+    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **options: Any
+) -> tuple[Tensor, None]:
+    """For one query in bfloat16 on a CPU, plain products take a seventh of the fused kernel's time."""
+    if query.shape[2] > 1 or mask is not None:
+        return sdpa_attention_forward(module, query, key, value, mask, **options)
+    weights = (query @ key.mT * options["scaling"]).softmax(dim=-1)  # (batch, heads, 1, keys)
+    return (weights @ value).transpose(1, 2), None
 
 
-def audible_windows(sound: Iterable[tuple[float, np.ndarray]]) -> Iterator[tuple[float, np.ndarray]]:
-    """Regroup timed samples into windows of up to 30 s, cut at quiet moments and trimmed of the silence around them."""
-    for start, samples in _windows(sound):
-        if len(audible := np.flatnonzero(_loudness(samples) > _SILENCE)):
-            first, last = max(0, audible[0] - 2) * _STEP, (audible[-1] + 3) * _STEP
-            yield start + int(first) / SAMPLE_RATE, samples[first:last]
+AttentionInterface.register(_DECODING_ATTENTION, _decoding_attention)
+
+
+class Passage(NamedTuple):
+    """What one run of Whisper heard."""
+
+    cues: list[Cue]
+    language: str | None
+    no_speech: float
 
 
 class Transcriber:
-    def __init__(self, source: ModelSource) -> None:
+    def __init__(self, source: ModelSource, no_speech_threshold: float = NO_SPEECH) -> None:
         config = source.config()
         if config.model_type != "whisper":
             raise ValueError(f"The speech model must be a Whisper model, and {source.name} is not one.")
         self.model = for_inference(source.load(WhisperForConditionalGeneration, config))
+        if self.model.device.type == "cpu" and self.model.dtype == torch.bfloat16:
+            self.model.set_attn_implementation(_DECODING_ATTENTION)
         self.spectrogram = source.part(WhisperFeatureExtractor)
-        self.tokenizer = source.part(AutoTokenizer, config=config)
+        self.tokenizer = source.part(AutoTokenizer, config=config, clean_up_tokenization_spaces=False)
+        self.settings = self.model.generation_config
+        self.first_stamp = self.settings.no_timestamps_token_id + 1
+        self.no_speech_threshold = no_speech_threshold
 
     @torch.inference_mode()
-    def transcribe(self, samples: np.ndarray, start: float) -> list[Cue]:
-        """The cues of one window that begins at `start`: none unless somebody speaks."""
-        model, settings, seconds = self.model, self.model.generation_config, len(samples) / SAMPLE_RATE
-        features = self.spectrogram(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt").input_features
-        heard = model.get_encoder()(features.to(model.device, model.dtype))
-        opening = torch.tensor([[settings.decoder_start_token_id]], device=model.device)
-        following = model(encoder_outputs=heard, decoder_input_ids=opening).logits[0, 0].float().softmax(-1)
-        if following[settings.no_timestamps_token_id - 1] > _NO_SPEECH:
-            return []
+    def transcribe(self, window: Sound) -> Iterator[Passage]:
+        """The speech in up to 30 s. Where Whisper breaks off, loops or runs out of tokens, it hears the rest anew."""
+        encoded, language, no_speech = self._listen(window)
+        if no_speech > self.no_speech_threshold:
+            return
+        tokens, finished = self._generate(encoded, language)
+        cues, open_cue = self._cues(tokens, window)
+        reached = cues[-1]["end"] - window.start if cues else 0
+        length = len(window.samples)
+        rest: tuple[Sound, ...] = ()
+        if not finished and reached >= 1:
+            rest = (window.part(int(reached * SAMPLE_RATE)),)
+        elif not finished and window.seconds > _SHORT_WINDOW:
+            cues, rest = [], window.split(length // 3, 2 * length // 3)
+        elif open_cue:
+            cues.append(open_cue)
+        yield Passage([cue for cue in cues if any(map(str.isalnum, cue["text"]))], language, no_speech)
+        for part in audible(rest):
+            yield from self.transcribe(part)
 
-        language = {}
+    def _listen(self, window: Sound) -> tuple[Any, str | None, float]:
+        """The encoder's output, the likeliest language, and the probability that nobody speaks."""
+        model, settings = self.model, self.settings
+        features = self.spectrogram(window.samples, sampling_rate=SAMPLE_RATE, return_tensors="pt").input_features
+        encoded = model.get_encoder()(features.to(model.device, model.dtype))
+        opening = torch.tensor([[settings.decoder_start_token_id]], device=model.device)
+        following = model(encoder_outputs=encoded, decoder_input_ids=opening).logits[0, 0].float().softmax(-1).cpu()
+        language = None
         if getattr(settings, "is_multilingual", False):
-            likeliest = max(settings.lang_to_id, key=lambda token: following[settings.lang_to_id[token]])
-            language = {"language": likeliest, "task": "transcribe"}
+            language = max(settings.lang_to_id, key=lambda token: following[settings.lang_to_id[token]])
+        return encoded, language, float(following[settings.no_timestamps_token_id - 1])
+
+    def _generate(self, encoded: Any, language: str | None) -> tuple[list[int], bool]:
+        """Words and time stamps, less a loop's repeats, and whether they are all that the window holds."""
+
+        def looping(tokens: Tensor, scores: Tensor, **_: Any) -> Tensor:
+            return torch.tensor([self._repeats_from(tokens[0].tolist()) is not None], device=tokens.device)
+
         with quietly():
-            tokens = model.generate(
-                encoder_outputs=heard,
+            tokens = self.model.generate(
+                encoder_outputs=encoded,
                 return_timestamps=True,
                 force_unique_generate_call=True,
-                max_new_tokens=16 + int(_TOKENS_PER_SECOND * seconds),
-                **language,
-            )
-        # The last words may lack a closing time stamp, which counts in steps of 20 ms.
-        closing = settings.no_timestamps_token_id + 1 + int(seconds / 0.02)
-        spoken = [token for token in tokens[0].tolist() if token != settings.eos_token_id]
+                max_new_tokens=self.model.config.max_target_positions - _PROMPT_TOKENS,
+                stopping_criteria=[looping],
+                **({"language": language, "task": "transcribe"} if language else {}),
+            )[0].tolist()
+        if tokens[-1] != self.settings.eos_token_id:
+            return tokens[: self._repeats_from(tokens)], False
+        return tokens, min(tokens[-3:-1]) < self.first_stamp  # two stamps at the end say that more speech follows
+
+    def _repeats_from(self, tokens: list[int]) -> int | None:
+        """If the words end in a loop, the place where its second round begins."""
+        places = [place for place, token in enumerate(tokens) if token < self.settings.eos_token_id]
+        words = [tokens[place] for place in places]
+        for period in range(1, len(words) // _LOOP_REPEATS + 1):
+            length = max(_LOOP_REPEATS * period, _LOOP_TOKENS)
+            if length <= len(words) and words[-length:-period] == words[period - length :]:
+                return places[period - length]
+        return None
+
+    def _cues(self, tokens: list[int], window: Sound) -> tuple[list[Cue], Cue | None]:
+        """Those that a time stamp closes, and the last words if none does."""
         cues: list[Cue] = []
-        for segment in self.tokenizer.decode([*spoken, closing], output_offsets=True)["offsets"]:
-            text, (first, last) = segment["text"].strip(), segment["timestamp"]
-            looping = len(text.encode()) > _REPETITIVE * len(zlib.compress(text.encode()))
-            repeated = bool(cues) and cues[-1]["text"] == text
-            if first < seconds and any(map(str.isalnum, text)) and not (looping or repeated):
-                begins, ends = max(0.0, start + first), start + min(last, seconds)
-                cues.append(Cue(start=round(begins, 2), end=round(ends, 2), text=text))
-        return cues
+        words: list[int] = []
+        start = window.start
+
+        def cue(end: float) -> Cue:
+            text = self.tokenizer.decode(words).replace("\N{REPLACEMENT CHARACTER}", "").strip()
+            return Cue(start=round(max(0.0, start), 2), end=round(max(0.0, end), 2), text=text)
+
+        for token in tokens:
+            if token >= self.first_stamp:
+                time = min(window.start + (token - self.first_stamp) * _TICK, window.end)
+                if words:
+                    cues.append(cue(time))
+                start, words = time, []
+            elif token < self.settings.eos_token_id and start < window.end:
+                words.append(token)
+        return cues, cue(window.end) if words else None
+
+
+class _Transcript(NamedTuple):
+    """What was heard on one track, and the language of most of it."""
+
+    track: Track
+    cues: list[Cue]
+    language: str | None
+
+
+def transcribe_file(path: Path, transcriber: Callable[[], Transcriber]) -> list[Cue]:
+    """What is said in a file, on the first track that holds speech and on those that belong with it.
+
+    Tracks are heard one by one and not mixed, so that music on one cannot drown a voice on another.
+
+    Args:
+        transcriber: gives the model. It is called only when something is audible, and then for each window.
+
+    Raises:
+        UnreadableVideo: if the file cannot be opened, or none of its sound can be decoded.
+    """
+    tracks = audio_tracks(path)
+    main: _Transcript | None = None
+    cues: list[Cue] = []
+    for track in tracks:
+        if main and not track.belongs_with(main.track):
+            continue
+        heard = _transcribe_track(track, transcriber)
+        if heard.cues and not (main and _translates(heard, main)):
+            main = main or heard
+            cues += [cue for cue in heard.cues if not _echoes(cue, cues)]
+    if damaged := next((track for track in tracks if track.incomplete), None):
+        if damaged.error and not any(track.decoded for track in tracks):
+            raise UnreadableVideo(f"its sound cannot be decoded ({damaged.error})")
+        seconds = max(track.decoded for track in tracks)
+        logger.warning("%s seems damaged or cut short. The %.1f s of sound that remain are used.", path, seconds)
+    return sorted(cues, key=lambda cue: cue["start"])
+
+
+def _transcribe_track(track: Track, transcriber: Callable[[], Transcriber]) -> _Transcript:
+    cues: list[Cue] = []
+    languages: Counter[str | None] = Counter()
+    total, hidden = round(track.duration), 0 < track.duration < _LONG_RECORDING
+    with progress_bar(f"Transcribing {track.path.name}", total, hidden, unit="s") as progress:
+        for window in track.windows():
+            for passage in transcriber().transcribe(window):
+                cues += passage.cues
+                languages[passage.language] += len(passage.cues)
+            progress.update(round(window.end) - progress.n)
+        progress.update(max(0, total - progress.n))
+    return _Transcript(track, cues, max(languages, key=languages.__getitem__, default=None))
+
+
+def _during(span: Cue, cues: list[Cue]) -> list[Cue]:
+    return [cue for cue in cues if cue["start"] < span["end"] and span["start"] < cue["end"]]
+
+
+def _translates(other: _Transcript, main: _Transcript) -> bool:
+    """Whether it is in another language and mostly spoken at the same times. Many files do not label their tracks."""
+    simultaneous = [cue for cue in other.cues if _during(cue, main.cues)]
+    return other.language != main.language and len(simultaneous) > len(other.cues) / 2
+
+
+def _echoes(cue: Cue, earlier: list[Cue]) -> bool:
+    """Whether another track says much the same at that time, as a second mix or a neighbour's microphone does."""
+    text, *others = (regex.sub(r"\W", "", it["text"].casefold()) for it in (cue, *_during(cue, earlier)))
+    said = "".join(others)
+    trigrams = [text[place : place + 3] for place in range(max(1, len(text) - 2))]
+    return sum(trigram in said for trigram in trigrams) > len(trigrams) / 2
+
+
+# Letters of the scripts that take Whisper more than 8 tokens a second, or that compress as well as a loop.
+_COSTLY_LETTER = regex.compile(r"(?![\p{Latin}\p{Common}\p{Cyrillic}\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}])\p{L}")
+
+
+def was_misheard(path: Path, cues: list[Cue]) -> bool:
+    """Whether cues that version 0.3.0 made from this file's sound must be made again. Whisper is not run.
+
+    That version heard only FFmpeg's choice of track, in a plain downmix, at its raw time stamps. It gave up at the
+    first error, allowed 8 tokens a second, and dropped text that compressed well.
+    """
+    if any(_COSTLY_LETTER.search(cue["text"]) for cue in cues):
+        return True
+    try:
+        tracks = audio_tracks(path)
+    except UnreadableVideo:
+        return False  # hearing it again would give nothing
+    main = None
+    for track in tracks:
+        if main and not track.belongs_with(main):
+            continue
+        for window in track.windows():
+            if not track.is_best or track.jumped or track.cancelled or track.error:
+                return True
+            if cues:
+                main = track
+            elif _may_be_speech(window):  # all of it may have been dropped as a loop
+                return True
+    return False
+
+
+def _may_be_speech(window: Sound) -> bool:
+    """Whether it swells and fades, unlike a hum or a hiss. Only Whisper could tell it from music."""
+    quiet, loud = np.percentile(window.loudness(), [10, 90])
+    return bool(loud > 1.5 * quiet)

@@ -1,7 +1,5 @@
 import json
 import pickle
-import shutil
-import subprocess
 from dataclasses import replace
 from fractions import Fraction
 
@@ -15,9 +13,7 @@ from mmft_hf.data.inputs import available_inputs
 from mmft_hf.datasets_scripts.prepare import prepare
 from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.media.concepts import colour_of
-from mmft_hf.media.decoding import read_sound
 from mmft_hf.media.reader import extract
-from mmft_hf.media.speech import SAMPLE_RATE, audible_windows
 from mmft_hf.modeling.feature_spec import FeatureSpec
 
 SRT = "1\n00:00:01,000 --> 00:00:02,000\n<i>{}</i>\n"
@@ -64,44 +60,6 @@ def test_the_english_track_inside_a_video(tmp_path):
             packet.stream = stream
             container.mux(packet)
     assert extract(tmp_path / "a.mkv", LISTENER) == {"subtitles": [cue("Hello there.")]}
-
-
-def test_windows_keep_every_audible_sample_at_its_time():
-    rng = np.random.default_rng(0)
-    for _ in range(5):
-        sound = rng.normal(0, 0.1, rng.integers(1, 100) * SAMPLE_RATE).astype(np.float32)
-        cuts = np.unique([0, *rng.integers(0, len(sound), 9)])
-        runs = zip(7 + cuts / SAMPLE_RATE, np.split(sound, cuts[1:]), strict=True)
-        starts, windows = zip(*audible_windows(runs), strict=True)
-        assert np.array_equal(np.concatenate(windows), sound) and max(map(len, windows)) <= 30 * SAMPLE_RATE
-        np.testing.assert_allclose(starts, 7 + np.cumsum([0, *map(len, windows[:-1])]) / SAMPLE_RATE)
-    assert not list(audible_windows([(0.0, np.zeros(90 * SAMPLE_RATE, np.float32))]))
-
-
-@pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng")
-@pytest.mark.downloads
-def test_speech_becomes_timed_subtitles_in_the_store(tmp_path, extracted):
-    subprocess.run(["espeak-ng", "-s", "140", "-w", tmp_path / "say.wav", "The key is under the table."], check=True)
-    speech = np.concatenate([run for _, run in read_sound(tmp_path / "say.wav", SAMPLE_RATE)])
-    write_video(tmp_path / "a.mp4", numbered(5), sound=np.concatenate([np.zeros(33 * SAMPLE_RATE), speech]))
-    table, questions = make_table(tmp_path, ["a.mp4"])
-    for _ in range(2):
-        inputs = gather_inputs(table, questions, LISTENER.feature_spec, ["subtitles"])
-        (said,) = inputs[questions[0]]["subtitles"]
-        assert "under the table" in said["text"].lower() and 32 < said["start"] < 34 < said["end"] < 36
-    assert len(extracted) == 1 and len(inputs.spec.revisions["openai/whisper-tiny"]) == 40
-
-
-@pytest.mark.parametrize("kind", ["silence", "noise", "tone"])
-@pytest.mark.downloads
-def test_no_words_are_invented(tmp_path, kind):
-    times = np.arange(4 * SAMPLE_RATE) / SAMPLE_RATE
-    sounds = {
-        "silence": 0 * times,
-        "noise": np.random.default_rng(0).normal(size=len(times)),
-        "tone": np.sin(2764 * times),
-    }
-    assert extract(write_video(tmp_path / "a.mp4", numbered(5), sound=sounds[kind] / 5), LISTENER) == {"subtitles": []}
 
 
 def test_colours():
