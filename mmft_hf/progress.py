@@ -1,4 +1,4 @@
-"""Progress bars."""
+"""The progress bar of long work."""
 
 import sys
 
