@@ -96,7 +96,7 @@ def main(run, data, foreign):
         right = np.array([best["answer"] == it.answer for best, (it, _) in zip(answers, pairs, strict=True)])
         sure = np.array([not best["doubt"] for best in answers])
         print(
-            f"{len(pairs)} rewordings: not doubted, {(sure & ~right).mean():.1%} are wrong and {(sure & right).mean():.1%} right"
+            f"{len(pairs)} rewordings, undoubted: {(sure & ~right).mean():.1%} wrong, {(sure & right).mean():.1%} right"
         )
 
 

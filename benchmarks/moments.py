@@ -101,9 +101,7 @@ def fit(data):
 
     weights = minimize(loss, torch.full(measures.shape[-1:], 0.1))
     first = hits.gather(1, (measures @ weights).argmax(1, keepdim=True)).float().mean()
-    print(
-        f"{weights.double().numpy().round(2).tolist()}: first for {first:.1%} of {len(hits):,} questions"
-    )
+    print(f"{weights.double().numpy().round(2).tolist()}: first for {first:.1%} of {len(hits):,} questions")
 
 
 def join(data, split, count, out):

@@ -9,6 +9,7 @@ _HOMES = {
     "api": ["load", "prepare", "train", "evaluate", "load_dataset", "from_recipe"],
     "media.reader": ["extract"],
     "hub": ["push"],
+    "exporting": ["export"],
     "serving.pipeline": ["VideoQuestionAnsweringPipeline"],
     "datasets_scripts.table": ["Table"],
     "evaluation.report": ["Report"],

@@ -32,8 +32,8 @@ def load(run: PathLike = ZERO_SHOT, **options: Any) -> VideoQuestionAnsweringPip
 
     Args:
         run: a run's folder, a Hub id, or "zero-shot".
-        options: `precision`, `device`, and defaults for any keyword of a call. For `zero-shot` also `vqa_model` and
-            `reader_model`.
+        options: `precision`, `device`, and defaults for any keyword of a call. For `zero-shot` also `vqa_model`,
+            `reader_model` and `search_model`.
 
     Returns:
         The pipeline.
@@ -208,6 +208,7 @@ def evaluate(
     motion_weights: PathLike | None = None,
     vqa_model: str | None = None,
     reader_model: str | None = None,
+    search_model: str | None = None,
 ) -> Report:
     """Score a run, as `mmft-hf evaluate` does.
 
@@ -226,7 +227,7 @@ def evaluate(
         hide_spans: answer without the table's time spans, and score the moments found against them.
         precision: "auto", "float32", "bfloat16" or "float16".
         store, skip_missing, motion_weights: as for `train`.
-        vqa_model, reader_model: for `zero-shot`, frozen models in place of its own.
+        vqa_model, reader_model, search_model: for `zero-shot`, frozen models in place of its own.
 
     Returns:
         The `Report`.
@@ -235,7 +236,12 @@ def evaluate(
     if hasattr(data, "features") and len(table.splits) == 1:
         split = split or table.splits[0]
     options: dict[str, Any] = {"store": store, "skip_missing": skip_missing, "motion_weights": motion_weights}
-    options |= {"vqa_model": vqa_model, "reader_model": reader_model, "hide_spans": hide_spans}
+    options |= {
+        "vqa_model": vqa_model,
+        "reader_model": reader_model,
+        "search_model": search_model,
+        "hide_spans": hide_spans,
+    }
     return evaluate_runs(
         runs, table, split, ids=ids, compare=compare, controls=controls, precision=precision, **options
     )

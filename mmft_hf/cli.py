@@ -18,7 +18,9 @@ COMMANDS = {
     "ask": "answer a question about a video",
     "explain": "write a page of curves, breakdowns and evidence for a run",
     "push": "send a run or a question table to the Hub",
+    "export": "write a run with its frozen models, to answer without the Hub",
     "app": "ask about videos in a browser",
+    "serve": "answer over HTTP",
 }
 
 _REPEAT = "repeat the command; what was finished is kept."

@@ -12,6 +12,7 @@ import yaml
 from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi, errors, get_token
 
 from mmft_hf.datasets_scripts.table import CARD_FILE, INFO_FILE, Table, split_files
+from mmft_hf.endpoint_files import HANDLER_FILE, MARK, REQUIREMENTS_FILE, WHEELS, endpoint_files
 from mmft_hf.files import read_json
 from mmft_hf.run_folder import (
     CONFIG_FILE,
@@ -63,21 +64,37 @@ def push(
     if not is_table:
         files[CARD_FILE] = render_card(folder, repo_id, license).encode()
     with _plain_errors(f"The push to {repo_id} failed, and {folder} is as it was. Repeat it with `mmft-hf push`."):
-        withdrawn = sorted(_sent_earlier(repo_id, repo_type) - files.keys())
+        there = set(HfApi().list_repo_files(repo_id, repo_type=repo_type))
+        earlier = _sent_earlier(repo_id, repo_type, there)
+        if not is_table:
+            edited = _edited(repo_id, there)
+            files |= {name: content for name, content in endpoint_files().items() if name not in edited}
+            if REQUIREMENTS_FILE not in edited:  # or else it may name an earlier wheel
+                earlier |= {name for name in there if name.startswith(f"{WHEELS}/mmft_hf-")}
+        withdrawn = sorted(earlier - files.keys())
         operations: list[CommitOperation] = [
             *starmap(CommitOperationAdd, files.items()),
             *map(CommitOperationDelete, withdrawn),
         ]
         HfApi().create_commit(repo_id, operations, commit_message=f"Upload the {repo_type}", repo_type=repo_type)
     logger.info("Pushed %d files to %s", len(files), address)
+    if not is_table:
+        logger.info(
+            "Its answers and its vocabulary went with it. These may hold words of your questions, such as names."
+        )
     if withdrawn:
         logger.info("Removed what the folder no longer has: %s.", ", ".join(withdrawn))
     return address
 
 
-def _sent_earlier(repo_id: str, repo_type: str) -> set[str]:
+def _edited(repo_id: str, there: set[str]) -> set[str]:
+    """The repository's handler and requirements, where they are its owner's."""
+    names = there & {HANDLER_FILE, REQUIREMENTS_FILE}
+    return {name for name in names if not Path(HfApi().hf_hub_download(repo_id, name)).read_bytes().startswith(MARK)}
+
+
+def _sent_earlier(repo_id: str, repo_type: str, there: set[str]) -> set[str]:
     """The repository's weights and vocabulary, or the splits of its table."""
-    there = set(HfApi().list_repo_files(repo_id, repo_type=repo_type))
     if repo_type == "model":
         return {
             name

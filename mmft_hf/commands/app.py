@@ -1,30 +1,26 @@
 """`mmft-hf app`."""
 
 import argparse
-import importlib.util
 import os
-from pathlib import Path
+import signal
 
-from mmft_hf.commands.ask import add_pipeline_arguments, open_pipeline
-from mmft_hf.run_folder import ZERO_SHOT
+from mmft_hf.commands.ask import add_pipeline_arguments, open_pipeline, run_name
+from mmft_hf.commands.listening import add_address_arguments, bound_socket, need_extra
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_pipeline_arguments(parser)
-    parser.add_argument(
-        "--host", default="127.0.0.1", help="0.0.0.0 lets anyone on your network in (default: loopback)"
-    )
-    parser.add_argument("--port", type=int, help="default: the first free one from 7860")
+    add_address_arguments(parser, "the first free one from 7860")
 
 
 def run(args: argparse.Namespace) -> None:
-    if not importlib.util.find_spec("gradio"):
-        raise ValueError("The app needs Gradio, which is in the extra `app`: pip install gradio")
-    if args.port is not None and not 0 < args.port < 2**16:
-        raise ValueError(f"--port must be from 1 to 65535, not {args.port}.")
+    need_extra("app", {"gradio": "gradio"})
+    with bound_socket(args.host, args.port or 0) as listener:
+        port = None if args.port is None else listener.getsockname()[1]
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # before the import, for the parts that no argument reaches
     from mmft_hf.serving.app import build_app, launch
 
-    app = build_app(open_pipeline(args), Path(args.run or ZERO_SHOT).resolve().name)
-    print(f"Open {launch(app, args.host, args.port)} in a browser. Ctrl+C stops the app.", flush=True)
+    app = build_app(open_pipeline(args), run_name(args))
+    print(f"Open {launch(app, args.host, port)} in a browser. Ctrl+C stops the app.", flush=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the uploads are deleted then too
     app.block_thread()

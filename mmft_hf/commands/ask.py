@@ -31,10 +31,14 @@ def add_pipeline_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def run_name(args: argparse.Namespace) -> str:
+    return Path(args.run or ZERO_SHOT).resolve().name
+
+
 def open_pipeline(args: argparse.Namespace) -> VideoQuestionAnsweringPipeline:
     options = {
         name: getattr(args, name)
-        for name in ("precision", "motion_weights", "allow_substitutes", "vqa_model", "reader_model")
+        for name in ("precision", "motion_weights", "allow_substitutes", "vqa_model", "reader_model", "search_model")
     }
     return VideoQuestionAnsweringPipeline.load(args.run or ZERO_SHOT, **options)
 

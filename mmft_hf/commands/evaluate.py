@@ -36,7 +36,7 @@ def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def gathering_options(args: argparse.Namespace) -> dict[str, Any]:
-    names = "store", "skip_missing", "hide_spans", "motion_weights", "vqa_model", "reader_model"
+    names = "store", "skip_missing", "hide_spans", "motion_weights", "vqa_model", "reader_model", "search_model"
     return {name: getattr(args, name) for name in names}
 
 

@@ -20,6 +20,7 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
 def add_frozen_model_arguments(group: argparse._ActionsContainer) -> None:
     group.add_argument("--vqa-model", metavar="ID", help="for zero-shot: another frozen image answerer")
     group.add_argument("--reader-model", metavar="ID", help="for zero-shot: another frozen language model")
+    group.add_argument("--search-model", metavar="ID", help="for zero-shot: another model to search pictures with")
 
 
 def open_table(args: argparse.Namespace) -> Table:

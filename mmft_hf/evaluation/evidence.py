@@ -58,6 +58,7 @@ def render_reply(
     truth: Label | None = None,
     caption: str = "",
     with_style: bool = True,
+    with_buttons: bool = False,
 ) -> str:
     """A fragment without scripts or links, which takes its text colour from the page around it, light or dark.
 
@@ -66,6 +67,7 @@ def render_reply(
         truth: the right choice's index, the right answer or the right count, if it is known.
         caption: a line above the question.
         with_style: false on a page that includes `evidence.css.jinja` itself.
+        with_buttons: moments are buttons, for a page that can play them.
     """
     task, prediction, best = task_of(config), reply.prediction, reply.readings[0].inputs
     evidences = [_evidence(config, processor, reading, prediction) for reading in reply.readings]
@@ -98,6 +100,7 @@ def render_reply(
         attention_names=evidences[0].attention_names,
         readings=readings,
         with_style=with_style,
+        with_buttons=with_buttons,
     )
 
 

@@ -15,6 +15,8 @@ try:
 except ImportError as error:
     raise OSError("Reading a video file needs PyAV: pip install av") from error
 
+_PLAYLISTS = {"concat", "dash", "hls", "imf", "sdp", "vobsub"}
+
 
 @contextmanager
 def opened(path: Path) -> Iterator[InputContainer]:
@@ -25,6 +27,17 @@ def opened(path: Path) -> Iterator[InputContainer]:
             yield container
     except av.FFmpegError as error:
         raise UnreadableVideo(f"it cannot be decoded ({error.strerror})") from error
+
+
+def check_self_contained(path: Path) -> None:
+    """Refuse a stranger's file if it is a playlist, which would have FFmpeg open the files and addresses in it."""
+    try:
+        with path.open("rb") as file, av.open(file, options={"protocol_whitelist": "none"}) as container:
+            if _PLAYLISTS.isdisjoint(container.format.name.split(",")):
+                return
+    except av.FFmpegError as error:
+        raise UnreadableVideo(f"it is not a video in one file that can be decoded ({error.strerror})") from error
+    raise UnreadableVideo("it is a playlist, and not a video")
 
 
 def origin(container: InputContainer) -> float:

@@ -99,7 +99,8 @@ class VideoFile(Frames):
                 with suppress(av.FFmpegError):
                     container.seek(int(stamps[target]), stream=stream)
                 packets = (it for it in container.demux(stream) if it.size)
-                landed = np.flatnonzero(stamps == packet.pts) if (packet := next(packets, None)) else []
+                packet = next(packets, None)
+                landed = np.flatnonzero(stamps == (packet.pts if packet else None))
                 if not len(landed) or (place := landed[0]) > target:
                     self._seekable = False
                     return

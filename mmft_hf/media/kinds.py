@@ -13,7 +13,7 @@ from mmft_hf.media import sampling
 from mmft_hf.media.frames import Frames, Pixels, Size, UnreadableVideo, VideoLike, as_path
 from mmft_hf.media.opening import open_frames
 from mmft_hf.media.pretrained import ModelSource
-from mmft_hf.media.provenance import DIFFERENCE, RESNEXT, revision_of
+from mmft_hf.media.provenance import DIFFERENCE, RESNEXT
 from mmft_hf.media.store import Value
 from mmft_hf.modeling.feature_spec import FeatureSpec
 from mmft_hf.modeling.formats import Cue, Span
@@ -116,8 +116,7 @@ class InputKind:
     def source(self) -> ModelSource:
         """This kind's model, at its pinned revision."""
         assert self.model
-        weights = Path(self.motion_weights) if self.model == RESNEXT and self.motion_weights else None
-        return ModelSource(self.model, revision_of(self.model, self.spec.revisions.get(self.model), weights), weights)
+        return ModelSource.pinned(self.model, self.spec, self.motion_weights)
 
     def load_model(self, wrapper: Callable[[ModelSource], Any]) -> Any:
         """`wrapper` of this kind's model. It is made once in a process, and shared."""
@@ -166,15 +165,15 @@ class Subtitles(InputKind):
         if video.path is None or video.path.is_dir():
             raise UnreadableVideo("frames alone hold no speech, and no subtitles came with them")
         from mmft_hf.media.container import read_subtitle_track
-        from mmft_hf.media.sound import read_sound
-        from mmft_hf.media.speech import SAMPLE_RATE, Transcriber, audible_windows
+        from mmft_hf.media.speech import Transcriber, transcribe_file
 
-        cues = read_subtitle_track(video.path) or [
-            cue
-            for start, samples in audible_windows(read_sound(video.path, SAMPLE_RATE))
-            for cue in self.load_model(Transcriber).transcribe(samples, start)
-        ]
-        return [cues]
+        return [read_subtitle_track(video.path) or transcribe_file(video.path, lambda: self.load_model(Transcriber))]
+
+    def was_misread(self, path: Path, value: Any) -> bool:
+        from mmft_hf.media.container import read_subtitle_track
+        from mmft_hf.media.speech import was_misheard
+
+        return track != value if (track := read_subtitle_track(path)) else was_misheard(path, value)
 
 
 @register_input

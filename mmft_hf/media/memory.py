@@ -1,6 +1,7 @@
 """Making inputs of videos that belong to no table, so that none is made twice: by way of memory, and of an index."""
 
 import threading
+from collections import deque
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from itertools import groupby
@@ -14,7 +15,7 @@ from mmft_hf.media.extraction import Extractor, Item, in_parts
 from mmft_hf.media.frames import Stills, UnreadableVideo, VideoLike, as_path
 from mmft_hf.media.kinds import InputKind
 from mmft_hf.media.opening import open_frames
-from mmft_hf.media.provenance import content_id, digest, file_state, fingerprint, local_revision
+from mmft_hf.media.provenance import SHIPPED_REVISIONS, content_id, digest, file_state, fingerprint, local_revision
 from mmft_hf.media.store import FeatureCache, Store, Value
 from mmft_hf.modeling.formats import Span
 
@@ -32,8 +33,9 @@ def _size_of(value: Value) -> int:
     return 1024 + (value.nbytes if isinstance(value, np.ndarray) else sum(400 + len(cue["text"]) for cue in value))
 
 
-recent: LRUCache[Hashable, Value] = LRUCache(256 * 2**20, getsizeof=_size_of)
+recent: LRUCache[tuple[Hashable, ...], Value] = LRUCache(256 * 2**20, getsizeof=_size_of)
 lock = threading.RLock()
+_unwanted: deque[Hashable] = deque()
 
 
 def made(requests: Sequence[Request], index: Path | None = None) -> list[Value | UnreadableVideo]:
@@ -46,6 +48,9 @@ def made(requests: Sequence[Request], index: Path | None = None) -> list[Value |
     ways = {kind: _way(kind) for kind in {it.kind for it in requests}}
     keys = [(identities[id(it.video)], ways[it.kind], it.span) for it in requests]
     with lock:
+        if gone := {_unwanted.popleft() for _ in range(len(_unwanted))}:
+            for unwanted in [key for key in recent if key[0] in gone]:
+                del recent[unwanted]
         values: dict[_Key, Value | UnreadableVideo] = {key: recent[key] for key in keys if key in recent}
         lacking = {key: it for key, it in zip(keys, requests, strict=True) if key not in values}
         for key, request in list(lacking.items()):
@@ -59,6 +64,11 @@ def made(requests: Sequence[Request], index: Path | None = None) -> list[Value |
                 if index:
                     _keep(lacking[key], value, index)
     return [values[key] for key in keys]
+
+
+def forget(folder: Path) -> None:
+    """Have memory drop what it holds of the files in a folder that is about to be deleted. This never waits."""
+    _unwanted.extend(file_state(file) for file in folder.absolute().glob("*"))
 
 
 def _identity(video: VideoLike) -> Hashable:
@@ -109,7 +119,11 @@ def _cache_of(request: Request, index: Path) -> tuple[FeatureCache, str] | None:
     kind, path = request.kind, as_path(request.video)
     if not (kind.is_slow and path and _is_long(request) and (content := content_id(path))):
         return None
-    revision = (kind.spec.revisions.get(kind.model) or local_revision(kind.model) or "") if kind.model else ""
+    revision = (
+        (kind.spec.revisions.get(kind.model) or SHIPPED_REVISIONS.get(kind.model) or local_revision(kind.model) or "")
+        if kind.model
+        else ""
+    )
     return Store(index / content).cache(kind.settings, revision), str(fingerprint(path))
 
 

@@ -4,19 +4,20 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PureWindowsPath
+from typing import Any, Self
 
 import numpy as np
 import torch
 import transformers
-from huggingface_hub import try_to_load_from_cache
+from huggingface_hub import constants, try_to_load_from_cache
 from safetensors import safe_open
 from torch import nn
 from transformers.utils import cached_file, logging
 
 from mmft_hf.files import read_json
-from mmft_hf.media.provenance import pins_imagenet_statistics
+from mmft_hf.media.provenance import RESNEXT, digest, pins_imagenet_statistics, revision_of
+from mmft_hf.modeling.feature_spec import FeatureSpec
 from mmft_hf.modeling.untrusted import stock_config
 
 logger = logging.get_logger(__name__)
@@ -43,6 +44,10 @@ def quietly() -> Iterator[None]:
         logging.set_tqdm_hook(hook)
 
 
+def exported_name(name: str, revision: str) -> str:
+    return f"{PureWindowsPath(name).name}-{digest(revision)[:8]}"
+
+
 @dataclass(frozen=True)
 class ModelSource:
     """A model on the Hub at one commit, or in a folder, or in the file `weights`."""
@@ -50,6 +55,30 @@ class ModelSource:
     name: str
     revision: str = "main"
     weights: Path | None = None
+
+    @classmethod
+    def pinned(cls, name: str, spec: FeatureSpec, motion_weights: str | Path | None = None) -> Self:
+        """The model `name` at the spec's revision, or an exported run's copy of it."""
+        revision, weights = (
+            spec.revisions.get(name),
+            Path(motion_weights) if name == RESNEXT and motion_weights else None,
+        )
+        if spec.exported and revision and (copy := Path(spec.exported, exported_name(name, revision))).exists():
+            return cls(name, revision, copy) if name == RESNEXT else cls(str(copy), revision)
+        return cls(name, revision_of(name, revision, weights), weights)
+
+    @contextmanager
+    def _fetching(self) -> Iterator[None]:
+        """`transformers` does not say which model it could not get."""
+        try:
+            yield
+        except OSError as error:
+            if Path(self.name).is_dir() or error.errno:
+                raise
+            raise OSError(
+                f"The model {self.name} is not wholly in the cache, and cannot be had from the Hub. Go online "
+                f"once, or bring a run from `mmft-hf export`. The cause: {str(error).strip().splitlines()[0]}"
+            ) from error
 
     @property
     def hub_arguments(self) -> dict[str, Any]:
@@ -68,14 +97,15 @@ class ModelSource:
     def announce_download(self) -> None:
         """Say so if the weights have yet to be fetched. The Hub's client shows the progress."""
         names = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
-        if self.weights or Path(self.name).is_dir():
+        if self.weights or Path(self.name).is_dir() or constants.HF_HUB_OFFLINE:
             return
         if not any(isinstance(try_to_load_from_cache(self.name, it, revision=self.revision), str) for it in names):
             logger.warning("Downloading %s from the Hugging Face Hub. This happens once.", self.name)
 
     def settings(self) -> dict[str, Any]:
         """The entries of its `config.json`."""
-        return read_json(Path(cached_file(self.name, "config.json", **self.hub_arguments)))
+        with self._fetching():
+            return read_json(Path(cached_file(self.name, "config.json", **self.hub_arguments)))
 
     def config(self) -> Any:
         with quietly():
@@ -85,7 +115,8 @@ class ModelSource:
         """Its model, tokenizer or processor, by the code of `transformers` or of this package."""
         if self.file("adapter_config.json"):  # it can name a module to import
             raise ValueError(f"{self.name} holds an adapter. Merge that into the model, and save it in a new folder.")
-        return part_class.from_pretrained(self.name, trust_remote_code=False, **self.hub_arguments, **options)
+        with self._fetching():
+            return part_class.from_pretrained(self.name, trust_remote_code=False, **self.hub_arguments, **options)
 
     def load(self, model_class: Any, config: Any, weights: Any = None, dtype: torch.dtype = torch.float32) -> Any:
         """No weight is left random: a pooler that the checkpoint lacks is removed."""

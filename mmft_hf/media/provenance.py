@@ -101,7 +101,7 @@ def local_revision(model: str, motion_weights: str | Path | None = None) -> str 
 
 def pins_imagenet_statistics(model: str, revision: str | None) -> bool:
     """Whether a stored run learnt from a folder whose normalisation was taken to be ImageNet's, as it still is."""
-    if not Path(model).is_dir() or revision == local_revision(model):
+    if not (Path(model).is_dir() and str(revision).startswith("sha256:")) or revision == local_revision(model):
         return False
     return revision == "sha256:" + digest(_hashes(_model_files(Path(model))))
 

@@ -171,7 +171,7 @@ def _given_subtitles(subtitles: str | os.PathLike[str] | Sequence[Cue]) -> str |
     if not file.is_file():
         raise FileNotFoundError(f"{file}: there is no such subtitle file.")
     with memory.lock:
-        if (key := ("subtitle file", file_state(file))) not in memory.recent:
+        if (key := (file_state(file), "cues")) not in memory.recent:
             memory.recent[key] = read_subtitles(file)
         return memory.recent[key]
 

@@ -9,15 +9,15 @@ import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
 
-from mmft_hf.media.decoding import _opened, _origin
+from mmft_hf.media.container import opened, origin
 from mmft_hf.media.frames import UnreadableVideo
+from mmft_hf.media.timeline import LONGEST_GAP, LONGEST_STEP_BACK, clock_may_jump
 
 SAMPLE_RATE = 16_000
 _WINDOW = 30 * SAMPLE_RATE  # all that Whisper hears at once
 _STEP = SAMPLE_RATE // 10
 _SILENCE = 1e-3  # root mean square: 60 dB below full scale
 _CANCELLING = 3  # channels are out of phase if their difference is this many times as loud as their sum
-_MAX_STEP_FORWARD, _MAX_STEP_BACK = 10, 0.1  # seconds: beyond these, FFmpeg takes a clock to have jumped
 _ASIDES = Disposition.comment | Disposition.visual_impaired | Disposition.descriptions | Disposition.dub
 
 
@@ -83,10 +83,10 @@ class _Clock:
     """Closes the jumps of a joined recording as FFmpeg does: all streams of a piece move by the same offset."""
 
     def __init__(self, container: InputContainer) -> None:
-        self.may_jump = bool(container.format.flags & av.format.Flags.ts_discont.value)
+        self.may_jump = clock_may_jump(container)
         self.continuous = {stream.index for stream in (*container.streams.video, *container.streams.audio)}
         self.picture = container.streams.video[0].index if container.streams.video else -1
-        self.latest_offset = -_origin(container)
+        self.latest_offset = -origin(container)
         self.offsets: dict[int, float] = {}  # by stream, since they do not all reach a jump at once
         self.ends: dict[int, float] = {}
         self.jumped = False
@@ -101,7 +101,7 @@ class _Clock:
         if self.may_jump and stream in self.ends and stream in self.continuous:
             # Sound that pauses while the picture goes on has not jumped.
             now = max(self.ends[stream], self.ends.get(self.picture, -np.inf))
-            earliest, latest = self.ends[stream] - _MAX_STEP_BACK, now + _MAX_STEP_FORWARD
+            earliest, latest = self.ends[stream] - LONGEST_STEP_BACK, now + LONGEST_GAP
             if not earliest <= stamp + offset <= latest:
                 if not earliest <= stamp + self.latest_offset <= latest:
                     self.latest_offset = now - stamp
@@ -157,7 +157,7 @@ class Track:
     def _runs(self) -> Iterator[Sound]:
         """Short runs of stereo samples."""
         time, setup, resampler = 0.0, None, None
-        with _opened(self.path) as container:
+        with opened(self.path) as container:
             for packet, offset in self._packets(container):
                 try:
                     for frame in packet.decode():
@@ -186,12 +186,12 @@ class Track:
         except av.FFmpegError as error:
             self.error, self.incomplete = error.strerror, True
         if not clock.may_jump:
-            self.incomplete |= max(clock.ends.values(), default=0) + _origin(container) < self.duration - 1
+            self.incomplete |= max(clock.ends.values(), default=0) + origin(container) < self.duration - 1
 
 
 def audio_tracks(path: Path) -> list[Track]:
     """Those that FFmpeg has a decoder for: its choice first, and asides last. None if the file has no sound."""
-    with _opened(path) as container:
+    with opened(path) as container:
         tracks = [Track(path, stream, container) for stream in container.streams.audio if stream.codec_context]
         if container.streams.audio and not tracks:
             raise UnreadableVideo("FFmpeg has no decoder for its sound")

@@ -223,9 +223,9 @@ _COSTLY_LETTER = regex.compile(r"(?![\p{Latin}\p{Common}\p{Cyrillic}\p{Han}\p{Hi
 
 
 def was_misheard(path: Path, cues: list[Cue]) -> bool:
-    """Whether cues that version 0.3.0 made from this file's sound must be made again. Whisper is not run.
+    """Whether cues that an earlier release made from this file's sound must be made again. Whisper is not run.
 
-    That version heard only FFmpeg's choice of track, in a plain downmix, at its raw time stamps. It gave up at the
+    It heard only FFmpeg's choice of track, in a plain downmix, at its raw time stamps. It gave up at the
     first error, allowed 8 tokens a second, and dropped text that compressed well.
     """
     if any(_COSTLY_LETTER.search(cue["text"]) for cue in cues):

@@ -5,6 +5,7 @@ from typing import Literal
 
 from .formats import check_literal
 
+EXPORTED_FOLDER = "frozen"
 _MAX_SAMPLED_PIXELS = 2**28
 _RANGES = {
     "num_clips": (1, 64),
@@ -44,6 +45,7 @@ class FeatureSpec:
         search_model: the model with a text tower and a vision tower by which a long video's picture is searched.
         revisions: the commit or file hash of each model above, filled in when it is first used.
         imported: inputs that came with the data, which cannot be made again from a video.
+        exported: the folder in which an exported run holds its copies of these models. It is not saved.
     """
 
     num_clips: int = 8
@@ -64,6 +66,7 @@ class FeatureSpec:
     search_model: str = "google/siglip2-base-patch16-224"
     revisions: dict[str, str] = field(default_factory=dict)
     imported: list[str] = field(default_factory=list)
+    exported: str | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         for setting in fields(self):

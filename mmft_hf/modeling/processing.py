@@ -1,7 +1,8 @@
 """The base class of every processor."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import BatchFeature, PretrainedConfig, PreTrainedTokenizerBase, ProcessorMixin
 
 from .base import upgraded
-from .feature_spec import FeatureSpec
+from .feature_spec import EXPORTED_FOLDER, FeatureSpec
 from .formats import Span, TaskName, check_literal
 from .overlap import measure_open_overlap, measure_overlap, rarities
 from .priors import NO_OPINION, PRIOR_INPUTS, STATES, UNSEEN_ANSWER, PriorName, has_answerer, text_key
@@ -123,10 +124,13 @@ class VideoQAProcessor(ProcessorMixin):
             config["label2id"] = {answer: int(index) for index, answer in answers.items()}
         for name in {*cls.model_settings, "label2id"} & config.keys() - kwargs.keys():
             setattr(processor, name, config[name])
+        if (folder := Path(pretrained_model_name_or_path, kwargs.get("subfolder") or "", EXPORTED_FOLDER)).is_dir():
+            processor.feature_spec = replace(processor.feature_spec, exported=str(folder.resolve()))
         return processor
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"feature_spec": asdict(self.feature_spec)}
+        spec = {name: value for name, value in asdict(self.feature_spec).items() if name != "exported"}
+        return super().to_dict() | {"feature_spec": spec}
 
     @property
     def video_inputs(self) -> tuple[str, ...]:

@@ -92,6 +92,12 @@ def sees(processor: VideoQAProcessor) -> bool:
     return any(not INPUT_KINDS[name].is_dialogue for name in own)
 
 
+def searches_videos(processor: VideoQAProcessor) -> bool:
+    is_wanted = not processor.follows_a_paper if processor.find_moments is None else processor.find_moments
+    has_whole_arrays = any(INPUT_KINDS[name].is_array for name in processor.feature_spec.imported)
+    return is_wanted and processor.use_time_spans and not has_whole_arrays
+
+
 def find_moments(
     processor: VideoQAProcessor, rows: Sequence[Inputs], fetch: Fetch, options: FrozenOptions
 ) -> list[Search]:
@@ -104,9 +110,7 @@ def find_moments(
     open_ended = [at for at, row in enumerate(rows) if looks or (hears and Span.of(None, row.get("end")) == Span())]
     outlines = fetched(Outline.name, open_ended)
     searches = [Search((outlines.get(at) or [None])[0]) for at in range(len(rows))]
-    has_imports = any(INPUT_KINDS[name].is_array for name in processor.feature_spec.imported)
-    is_wanted = not processor.follows_a_paper if processor.find_moments is None else processor.find_moments
-    if not (is_wanted and processor.use_time_spans) or has_imports:
+    if not searches_videos(processor):
         return searches
 
     longest = max(1.25 * processor.clip_seconds, LONGEST_MOMENT) if processor.clip_seconds else _USUAL_CLIP

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from mmft_hf.media.pretrained import ModelSource
-from mmft_hf.media.provenance import revision_of
 from mmft_hf.modeling.priors import STATES
 from mmft_hf.modeling.processing import Inputs
 from mmft_hf.priors.base import FrozenOptions, Prior
@@ -27,8 +26,7 @@ class Answerer(Prior):
         raise NotImplementedError
 
     def source(self, processor: Any) -> ModelSource:
-        name = str(self.frozen_model(processor))
-        return ModelSource(name, revision_of(name, processor.feature_spec.revisions.get(name)))
+        return ModelSource.pinned(str(self.frozen_model(processor)), processor.feature_spec)
 
     def check(self, processor: Any) -> None:
         self.model_class(self.source(processor))

@@ -59,6 +59,10 @@ class Prior:
         """The name of any that it runs."""
         return None
 
+    def runs_to_answer(self, processor: Any) -> bool:
+        """Whether that model is needed after training too."""
+        return True
+
     def check(self, processor: Any) -> None:
         """Refuse settings that cannot work, before any video is read."""
 

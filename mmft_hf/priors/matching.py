@@ -9,7 +9,6 @@ import transformers
 
 from mmft_hf.acceleration.frozen import for_inference
 from mmft_hf.media.pretrained import ModelSource, quietly
-from mmft_hf.media.provenance import revision_of
 from mmft_hf.modeling.feature_spec import FeatureSpec
 from mmft_hf.modeling.priors import AnswerMatching
 from mmft_hf.modeling.processing import Inputs
@@ -47,14 +46,10 @@ def _tower_class(source: ModelSource) -> type[TextTower]:
     return TextTower
 
 
-def _source(name: str, spec: FeatureSpec) -> ModelSource:
-    return ModelSource(name, revision_of(name, spec.revisions.get(name)))
-
-
 def embed_texts(name: str, spec: FeatureSpec, texts: Sequence[str], options: FrozenOptions) -> np.ndarray:
     """Unit vectors from the text tower of the model `name`."""
     queries = [Query(text.lower(), (), "") for text in texts]
-    return np.concatenate([it.states for it in respond(_tower_class, _source(name, spec), queries, options)])
+    return np.concatenate([it.states for it in respond(_tower_class, ModelSource.pinned(name, spec), queries, options)])
 
 
 class Matching(Prior):
@@ -66,9 +61,12 @@ class Matching(Prior):
     def frozen_model(self, processor: Any) -> str:
         return processor.feature_spec.appearance_backbone
 
+    def runs_to_answer(self, processor: Any) -> bool:
+        return task_of(processor).has_choices  # open answers' vectors are in the model's weights
+
     def check(self, processor: Any) -> None:
         if not hasattr(
-            (source := _source(self.frozen_model(processor), processor.feature_spec)).config(), "text_config"
+            (source := ModelSource.pinned(self.frozen_model(processor), processor.feature_spec)).config(), "text_config"
         ):
             raise ValueError(
                 f"`matching` needs a backbone with a text tower, such as SigLIP or CLIP, not {source.name}."

@@ -69,11 +69,11 @@ def request_of(row: Row, defaults: Row) -> Request:
         raise ValueError(f"The question {question!r} has no `video`.")
     if choices is not None and (isinstance(choices, str) or not all(map(np.isscalar, choices))):
         raise ValueError("`choices` must be one list of texts. To give each question its own, pass a list of dicts.")
-    choices, span = [] if choices is None else list(map(str, choices)), Span.of(_seconds(start), _seconds(end))
+    choices, span = [] if choices is None else list(map(str, choices)), Span.of(as_seconds(start), as_seconds(end))
     return Request(video, question, choices, subtitles, span, is_typed="video_id" not in row)
 
 
-def _seconds(time: float | str | None) -> float | None:
+def as_seconds(time: float | str | None) -> float | None:
     from mmft_hf.datasets_scripts.custom_cells import parse_time  # on first use, so that the models import quickly
 
     if not isinstance(time, str):

@@ -155,10 +155,8 @@ class VideoQuestionAnsweringPipeline(Pipeline):
             return [{"answer": None, "score": None, "moments": [], "doubt": None, "error": str(reply)}]
         return reply.answers(self.predictor.task, top_k)
 
-    def explain(self, video: Any, question: str, *, caption: str = "", **options: Any) -> str:
-        """One question's answers and the evidence behind them, as HTML. `options` are those of a call."""
-        from mmft_hf.evaluation.evidence import render_reply
-
+    def reply(self, video: Any, question: str, **options: Any) -> Reply:
+        """One question's outcome, with all that was read for it. `options` are those of a call."""
         reading = self._preprocess_params | self._sanitize_parameters(**options)[0]
         request = self.preprocess({"video": video, "question": question}, **reading)
         if request.choices and not self.predictor.task.has_choices:
@@ -166,7 +164,13 @@ class VideoQuestionAnsweringPipeline(Pipeline):
         [reply] = self._forward([request], evidence=True, **reading)
         if isinstance(reply, Exception):
             raise reply
-        return render_reply(self.model.config, self.processor, question, reply, video, caption=caption)
+        return reply
+
+    def explain(self, video: Any, question: str, **options: Any) -> str:
+        """The same as HTML: its answers, and the evidence behind them."""
+        from mmft_hf.evaluation.evidence import render_reply
+
+        return render_reply(self.model.config, self.processor, question, self.reply(video, question, **options), video)
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], **options: Any) -> None:
         """Save the model and the processor. The pipeline's own code needs this package, and is not copied."""

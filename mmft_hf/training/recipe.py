@@ -26,7 +26,7 @@ _DERIVED = {  # these follow from the data or from other settings
     *("prior_weights", "open_bias", "probe_size", "prior_states_size"),
     *("temperature", "doubt_limits", "clip_seconds", "answer_kinds"),
     *("common_words", "openings", "fixed_questions", "probe_answers"),
-    *("tokenizer", "feature_spec", "revisions", "imported"),
+    *("tokenizer", "feature_spec", "revisions", "imported", "exported"),
     *(field.name for field in dataclasses.fields(PretrainedConfig)),
 }
 _UNSUPPORTED = {field.name for field in dataclasses.fields(TrainingArguments)} - TRAINER_SETTINGS
