@@ -3,7 +3,6 @@
 import hashlib
 import io
 import json
-import math
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -11,9 +10,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+import chardet
 
-ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]  # the first two only after a byte-order mark
+VIDEO_SUFFIXES = {".3gp", ".avi", ".flv", ".gif", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv"}
+VIDEO_SUFFIXES |= {".ts", ".webm", ".wmv"}
+# With the Greek and Thai code pages among them, a short file's "café" is read as Greek or Thai.
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+ENCODINGS += ["cp1250", "cp1251", "cp1252", "cp1254", "cp1255", "cp1256", "cp932", "cp949", "gb18030", "big5"]
 
 
 def _sibling(path: Path) -> Path:
@@ -42,15 +45,14 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def read_text(path: Path, max_bytes: int) -> str:
-    """The text of a file in Unicode or Windows-1252, with `\\n` for every line end."""
+    """The text of a file in one of the `ENCODINGS`, with `\\n` for every line end."""
     if (size := path.stat().st_size) > max_bytes:
         raise ValueError(f"{path} has {size / 2**20:,.0f} MB, and the limit for such a file is {max_bytes >> 20} MB.")
-    # Left to rank the encodings that fit, the detector garbles short files, even some in valid UTF-8.
-    fitting = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    match = min(fitting, key=lambda match: ENCODINGS.index(match.encoding), default=None)
-    if match is None or (match.encoding == "cp1252" and match.chaos > 0.2):  # nearly any bytes fit Windows-1252
-        raise ValueError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return io.StringIO(str(match), newline=None).read()
+    content = path.read_bytes()
+    encoding = chardet.detect(content, max_bytes=size + 1, include_encodings=ENCODINGS)["encoding"]
+    if encoding is None:
+        raise ValueError(f"{path} is not text in a known encoding. Save it as UTF-8.")
+    return io.TextIOWrapper(io.BytesIO(content), encoding).read()
 
 
 def read_json(path: Path) -> Any:

@@ -5,21 +5,33 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from mmft_hf.files import VIDEO_SUFFIXES
 from mmft_hf.media.frames import IMAGE_SUFFIXES
+from mmft_hf.media.subtitle_files import find_subtitles
 
-VIDEO_SUFFIXES = {".3gp", ".avi", ".flv", ".gif", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv"}
-VIDEO_SUFFIXES |= {".ts", ".webm", ".wmv"}
 SEARCH_DEPTH = 3  # TVQA's frames_hq/bbt_frames/<clip>, NExT-QA's NExTVideo/<folder>/<id>.mp4
 
 
 def locate_videos(root: Path | None, names: Mapping[str, Sequence[str]]) -> dict[str, Path]:
     """The absolute path of each video that is there under one of its names.
 
-    A name is a path relative to `root`, with or without its suffix. One without a folder is also sought in subfolders.
+    A name is a path relative to `root`, with or without its suffix. One without a folder is also sought in subfolders,
+    and last of all with the `v_` that ActivityNet's files have before their ids.
     """
     if root is None or not root.is_dir():
         return {}
-    root = root.resolve()
+    found = _locate(root.resolve(), names)
+    prefixed = {key: [f"v_{name}" for name in known if "/" not in name] for key, known in names.items()}
+    return found | _locate(root.resolve(), {key: known for key, known in prefixed.items() if key not in found})
+
+
+def find_subtitles_in(folder: Path | None, relative_path: str, video: Path) -> Path | None:
+    """A video's subtitles in `folder`, which may have the videos' subfolders, or else beside it."""
+    places = [(folder / relative_path).parent, folder] if folder else []
+    return next(filter(None, (find_subtitles(video, place) for place in [*places, None])), None)
+
+
+def _locate(root: Path, names: Mapping[str, Sequence[str]]) -> dict[str, Path]:
     found = {key: root / name for key, known in names.items() for name in known if _is_video(root / name)}
     sought = {name: key for key, known in names.items() if key not in found for name in known}
     by_folder: defaultdict[str, set[str]] = defaultdict(set)
