@@ -103,12 +103,22 @@ def _read(source: str, folder: Path, seen: list[Path]) -> dict[str, Any]:
 
 def _entries(path: Path) -> dict[str, Any]:
     try:
-        content = yaml.safe_load(path.read_bytes())
+        content, root = yaml.safe_load(text := path.read_bytes()), yaml.compose(text, yaml.SafeLoader)
     except yaml.YAMLError as error:
         raise ValueError(f"{path} is not valid YAML: {error}") from error
-    if not isinstance(content, dict):
+    if root is None or not isinstance(content, dict):
         raise ValueError(f"{path} must hold lines of the form `setting: value`.")
-    return {str(name).lower().replace("-", "_"): value for name, value in content.items()}
+    lines: dict[str, int] = {}
+    for key, _ in root.value:  # left to itself, PyYAML keeps the last of a repeated key
+        name, line = _setting_name(key.value), key.start_mark.line + 1
+        if name in lines:
+            raise ValueError(f"{path}, line {line}: {name} is already set on line {lines[name]}. Keep one of them.")
+        lines[name] = line
+    return {_setting_name(key): value for key, value in content.items()}
+
+
+def _setting_name(key: Any) -> str:
+    return str(key).lower().replace("-", "_")
 
 
 def _readings(value: Any) -> Iterator[Any]:
