@@ -4,11 +4,14 @@ import argparse
 from pathlib import Path
 from typing import get_args
 
-from mmft_hf.datasets_scripts.custom_cells import ANSWER_FORMATS
+from mmft_hf.datasets_scripts.custom_cells import TIME_UNITS
+from mmft_hf.datasets_scripts.custom_choices import ANSWER_FORMATS
 from mmft_hf.datasets_scripts.custom_columns import ROLES
-from mmft_hf.datasets_scripts.custom_sources import SPLIT_NAMES
+from mmft_hf.datasets_scripts.custom_splits import SPLIT_NAMES
 from mmft_hf.datasets_scripts.prepare import BUILDERS, prepare
 from mmft_hf.modeling.formats import TaskName
+
+_CUSTOM_ONLY = ("task", "answer_format", "keep_spellings", "time_unit", "subtitles", "split", "question", "hub_config")
 
 
 def _role_and_column(argument: str) -> tuple[str, str]:
@@ -40,17 +43,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="needed where all answers are integers",
     )
     custom.add_argument("--answer-format", choices=ANSWER_FORMATS, help="how an answer points at its choice")
+    custom.add_argument("--keep-spellings", action="store_true", help="do not merge answers like 2, 2.0 and two")
+    custom.add_argument("--time-unit", choices=TIME_UNITS, help="the unit of times that are plain numbers")
+    custom.add_argument("--subtitles", type=Path, metavar="DIR", help="the subtitles' folder, if not the videos'")
     custom.add_argument("--split", choices=SPLIT_NAMES, metavar="NAME", help="put all rows in this one split")
-    custom.add_argument("--question", metavar="TEXT", help="what clips in folders by class are asked")
+    custom.add_argument("--question", metavar="TEXT", help="what to ask, where there is no column for it")
     custom.add_argument("--hub-config", metavar="NAME", help="which config of a Hub data set to read")
 
 
 def run(args: argparse.Namespace) -> None:
-    options = {name: getattr(args, name) for name in ("task", "answer_format", "split", "hub_config", "question")}
+    options = {name: getattr(args, name) for name in _CUSTOM_ONLY}
     options["columns"] = args.column and dict(args.column)
     options = {name: value for name, value in options.items() if value}
     if options and args.kind != "custom":
-        raise ValueError(
-            "--column, --task, --answer-format, --split, --question and --hub-config are only for `prepare custom`."
-        )
+        flags = ", ".join("--column" if name == "columns" else f"--{name.replace('_', '-')}" for name in options)
+        raise ValueError(f"{flags}: only for `prepare custom`.")
     prepare(args.kind, args.raw, args.out, videos=args.videos, skip_missing=args.skip_missing, **options)

@@ -12,7 +12,7 @@ from typing import Any
 from huggingface_hub import cached_assets_path
 
 from mmft_hf.data.rows import as_release, table_of
-from mmft_hf.datasets_scripts.custom_sources import SPLIT_NAMES
+from mmft_hf.datasets_scripts.custom_splits import SPLIT_NAMES
 from mmft_hf.datasets_scripts.local_files import LOCAL_FILE
 from mmft_hf.datasets_scripts.prepare import kind_of, read_release, write_release
 from mmft_hf.datasets_scripts.release import Release

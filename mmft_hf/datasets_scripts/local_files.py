@@ -24,6 +24,7 @@ class LocalFiles:
         contents: each video's `content_id`.
         sources: for "questions", "subtitles" and "concepts", the state and hash of each file that they were read from.
         follows_sidecars: its subtitles are those of the files beside the videos, whatever these now hold.
+        subtitle_files, subtitle_folder: those that a column or `--subtitles` gave, which come first.
     """
 
     folder: Path
@@ -32,11 +33,17 @@ class LocalFiles:
     contents: dict[str, str] = field(default_factory=dict)
     sources: dict[str, dict[str, Any]] = field(default_factory=dict)
     follows_sidecars: bool = True
+    subtitle_files: dict[str, str] = field(default_factory=dict)
+    subtitle_folder: str | None = None
 
     @classmethod
     def read(cls, folder: Path) -> Self:
         file = folder / LOCAL_FILE
         return cls(folder, **read_json(file)) if file.is_file() else cls(folder, follows_sidecars=False)
+
+    def follow_subtitles(self, files: Mapping[str, Path], folder: Path | None) -> None:
+        self.subtitle_files = {video_id: self._relative(file) for video_id, file in files.items()}
+        self.subtitle_folder = self._relative(folder) if folder else None
 
     def write(self, video_root: Path | None, sources: Mapping[str, Iterable[Path]]) -> None:
         if video_root:

@@ -75,6 +75,7 @@ def kind_of(raw: Any) -> str:
 def read_release(kind: str, raw: Any, videos: str | Path | None = None, **options: Any) -> Release:
     if kind not in BUILDERS:
         raise ValueError(f"There is no builder {kind!r}. Choose from: {', '.join(BUILDERS)}.")
+    options = {name: value for name, value in options.items() if value is not None}
     if options and kind != "custom":
         raise ValueError(f"{min(options)} is only for a custom table, and not for {kind}.")
     if videos and not (videos := Path(videos)).is_dir():
@@ -131,9 +132,11 @@ def _summary(release: Release, videos: Mapping[str, VideoSource]) -> Iterator[st
         yield f"  videos: {found:,} found, {len(release.videos) - found:,} missing"
     else:
         yield f"  videos: none of {len(release.videos):,} found; pass --videos DIR here or later to use them"
-    for kind in ("subtitles", "concepts"):
-        count = sum(getattr(video, kind) is not None for video in videos.values())
-        yield f"  {kind}: for {count:,} videos" if count else f"  {kind}: none came with the data"
+    counts = {"subtitles": sum(video.has_words for video in videos.values())}
+    counts["concepts"] = sum(video.concepts is not None for video in videos.values())
+    for kind, count in counts.items():
+        share = f"{count:,}" if count == len(videos) else f"{count:,} of {len(videos):,}"
+        yield f"  {kind}: for {share} videos" if count else f"  {kind}: none came with the data"
     if empty := [name for name, video in videos.items() if video.subtitles and not video.has_words]:
         yield f"  the subtitles of {len(empty):,} videos are empty, such as {empty[0]}; any speech is used instead"
 

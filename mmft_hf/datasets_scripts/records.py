@@ -4,15 +4,17 @@ import csv
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mmft_hf.files import read_text
 
-MAX_FILE_BYTES = 256 * 2**20  # TVQA's 122,039 training questions take about 50 MB
+MAX_FILE_BYTES = 2**30  # TVQA's training questions take about 50 MB, but each of STAR's comes with scene graphs
 MAX_TITLE_LINES = 30
+_SPREADSHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!"}
 
 
 def as_text(value: Any) -> str:
@@ -30,6 +32,12 @@ def as_integer(text: str) -> int | None:
     return int(match[1]) if match else None
 
 
+def some_of(items: Sequence[object], limit: int = 5) -> str:
+    """The first few, for a message."""
+    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(map(str, items[:limit])) + more
+
+
 @dataclass(frozen=True, slots=True)
 class Record:
     """One row. `place` reads like "val.csv, line 7"."""
@@ -44,7 +52,9 @@ class Record:
         value = None if key is None else self.cells.get(key)
         if isinstance(value, list | dict | bytes):
             raise self.error(f"{key!r} should be text or a number, not a {type(value).__name__}.")
-        return as_text(value) or None
+        if (text := as_text(value)) in _SPREADSHEET_ERRORS:
+            raise self.error(f"{key!r} is {text}, a formula's error. Mend the cell, or empty it.")
+        return text or None
 
     def text(self, key: str) -> str:
         if (text := self.optional(key)) is None:
@@ -76,15 +86,22 @@ def _record(place: str, value: Any) -> Record:
 
 
 def _parse_json(text: str, path: Path, first_line: int = 1) -> Any:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(fields := dict(pairs)) < len(pairs):  # left to itself, `json` keeps the last
+            [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+            place = path if "\n" in text.strip() else f"{path}, line {first_line}"
+            raise ValueError(f"{place}: an object has the key {key!r} twice. Keep one.")
+        return fields
+
     try:
-        return json.loads(text)
+        return json.loads(text, object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:
         place = f"{path}, line {first_line + error.lineno - 1}, column {error.colno}"
         raise ValueError(f"{place}: not valid JSON ({error.msg}).") from None
 
 
-def read_json_records(path: Path) -> Iterator[Record]:
-    """The objects of a JSON Lines file, of a JSON list, or of the one list in a JSON object."""
+def read_json_records(path: Path, unwrap: bool = True) -> Iterator[Record]:
+    """The objects of a JSON Lines file, of a JSON list, or with `unwrap` of the one list in a JSON object."""
     text = read_text(path, MAX_FILE_BYTES).rstrip("\x1a")
     if path.suffix.lower() != ".json" or re.match(r"\s*\{.*\} *\n\s*\{", text):  # JSON Lines, whatever its name
         for number, line in enumerate(text.split("\n"), 1):
@@ -92,6 +109,9 @@ def read_json_records(path: Path) -> Iterator[Record]:
                 yield _record(f"{path}, line {number}", _parse_json(line, path, number))
         return
     items = _parse_json(text, path)
+    if isinstance(items, dict) and not unwrap:
+        yield Record(str(path), items)
+        return
     if isinstance(items, dict):
         lists = [value for value in items.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
         items = lists[0] if len(lists) == 1 else [items]
@@ -99,27 +119,54 @@ def read_json_records(path: Path) -> Iterator[Record]:
         yield _record(f"{path}, item {number}", item)
 
 
-def read_csv_records(path: Path, is_header: Callable[[list[str]], bool]) -> Iterator[Record]:
-    """The rows below the header of a delimited file. Its title lines and empty rows are passed over."""
+def check_header(header: Sequence[str], place: str) -> None:
+    if repeated := [name for name in header if name and header.count(name) > 1]:
+        raise ValueError(f"{place}: two columns are named {repeated[0]!r}. Rename one.")
+
+
+def read_csv_records(path: Path, is_header: Callable[[list[str]], bool], even: bool = True) -> Iterator[Record]:
+    """The rows below the header of a delimited file. Its title lines and empty rows are passed over.
+
+    With `even`, all rows must have as many cells, since a stray delimiter moves cells into the wrong columns.
+    """
     lines = read_text(path, MAX_FILE_BYTES).rstrip("\x1a").split("\n")
     above, delimiter, header = _find_header(lines[:MAX_TITLE_LINES], is_header)
-    if repeated := [name for name in header if name and header.count(name) > 1]:
-        raise ValueError(f"{path}, line {above + 1}: two columns are named {repeated[0]!r}. Rename one.")
-    reader = csv.reader(
-        (f"{line}\n" for line in lines[above:]), delimiter=delimiter, skipinitialspace=True, strict=True
-    )
-    while True:
-        place = f"{path}, line {above + reader.line_num + 1}"
-        try:
-            cells = [cell.strip() for cell in next(reader)]
-        except StopIteration:
-            return
-        except csv.Error as error:
-            raise ValueError(f'{place}: {error}. Put a cell that holds a " in quotes, and double that ".') from None
-        if any(cells[len(header) :]):
-            raise ValueError(f"{place}: more cells than columns. Put a cell that holds {delimiter!r} in quotes.")
-        if any(cells) and cells[: len(header)] != header:
-            yield Record(place, dict(itertools.zip_longest(header, cells[: len(header)], fillvalue="")))
+    check_header(header, f"{path}, line {above + 1}")
+    width, quoting = len(header), f"Put a cell that holds {delimiter!r} in quotes"
+    rows = {
+        line: cells for line, cells in _rows(path, lines, above, delimiter) if any(cells) and cells[:width] != header
+    }
+    for line, cells in rows.items():
+        if any(cells[width:]):
+            raise ValueError(f"{path}, line {line}: more cells than columns. {quoting}.")
+    if even and (problem := _unevenness(rows, width)):
+        raise ValueError(f"{path}, {problem}. {quoting}, and give an empty cell its {delimiter!r} too.")
+    for line, cells in rows.items():
+        yield Record(f"{path}, line {line}", dict(itertools.zip_longest(header, cells[:width], fillvalue="")))
+
+
+def _rows(path: Path, lines: list[str], above: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row's first line, and its cells."""
+    text = (f"{line}\n" for line in lines[above:])
+    reader, line = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True), above + 1
+    try:
+        for cells in reader:
+            yield line, [cell.strip() for cell in cells]
+            line = above + reader.line_num + 1
+    except csv.Error as error:
+        advice = 'Put a cell that holds a " in quotes, and double that ".'
+        raise ValueError(f"{path}, line {line}: {error}. {advice}") from None
+
+
+def _unevenness(rows: Mapping[int, list[str]], width: int) -> str | None:
+    """Empty cells past the last column do no harm if that column is always filled: no empty one was pushed out."""
+    is_full = all(len(cells) >= width and cells[width - 1] for cells in rows.values())
+    counts = Counter(map(len, rows.values()))
+    if is_full or len(counts) < 2:
+        return None
+    sizes = sorted(counts, key=lambda size: (counts[size], -size))
+    odd, usual = (next(line for line in rows if len(rows[line]) == size) for size in (sizes[0], sizes[-1]))
+    return f"line {odd}: {sizes[0]} cells, where line {usual} has {sizes[-1]}"
 
 
 def _find_header(lines: list[str], is_header: Callable[[list[str]], bool]) -> tuple[int, str, list[str]]:

@@ -36,6 +36,7 @@ class VideoSource:
     found: bool = False
     content: str | None = None  # equal for copies
     subtitles: Callable[[], list[Cue]] | None = None
+    subtitle_file: Path | None = None  # where a column or a folder of their own gave them
     concepts: Callable[[], list[Cue]] | None = None
     has_words: bool = False  # whether its subtitles held any, once they have been read
     lacks: str | None = None  # something that other videos have, and this one should
@@ -61,6 +62,7 @@ class Release:
     video_root: Path | None = None
     sources: defaultdict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
     follows_sidecars: bool = False
+    subtitle_folder: Path | None = None
 
     def add(self, record: Record, question: Question, split: str, config: str = "default") -> None:
         questions = self.configs[config].splits.setdefault(split, {})

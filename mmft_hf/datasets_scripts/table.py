@@ -12,10 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mmft_hf.datasets_scripts.local_files import LOCAL_FILE, LocalFiles
-from mmft_hf.datasets_scripts.video_files import locate_videos
+from mmft_hf.datasets_scripts.video_files import find_subtitles_in, locate_videos
 from mmft_hf.files import read_json
 from mmft_hf.media.provenance import content_id
-from mmft_hf.media.subtitles import find_subtitles
 from mmft_hf.modeling.formats import Cue, TaskName, check_format_version
 from mmft_hf.questions import Question
 
@@ -199,11 +198,16 @@ class Table:
         return None if (self.folder / LOCAL_FILE).exists() or Path(self.source).exists() else self.source
 
     def current_subtitles(self, video_id: str) -> Path | None:
-        """The subtitle file beside a video, or beside where it would be, unless the table's own words come first."""
+        """A video's subtitle file, which need not have the video beside it, unless the table's words come first."""
+        if named := self.local.subtitle_files.get(video_id):
+            return file if (file := (self.folder / named).resolve()).is_file() else None
         follows_sidecars = self.name == CUSTOM and self.local.follows_sidecars
         if not self.video_root or (not follows_sidecars and self.videos.words(video_id, "subtitles").is_valid):
             return None
-        return find_subtitles(self.videos.paths.get(video_id) or self.video_root / self.videos.relative_paths[video_id])
+        folder = self.folder / self.local.subtitle_folder if self.local.subtitle_folder else None
+        relative_path = self.videos.relative_paths[video_id]
+        video = self.videos.paths.get(video_id) or self.video_root / relative_path
+        return find_subtitles_in(folder, relative_path, video)
 
     def content_of(self, video_id: str) -> str | None:
         """What a video has in common with its copies: from its file, or else as `prepare` saw it."""

@@ -8,7 +8,6 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
-from huggingface_hub import RepoCard
 from tqdm import tqdm
 
 from mmft_hf.datasets_scripts import table
@@ -58,6 +57,8 @@ def write_table(release: Release, videos: Mapping[str, VideoSource], folder: Pat
     write_json(folder / table.INFO_FILE, info)
     contents = {video_id: video.content for video_id, video in videos.items() if video.content}
     local = LocalFiles(folder, contents=contents, follows_sidecars=release.follows_sidecars)
+    subtitle_files = {video_id: video.subtitle_file for video_id, video in videos.items() if video.subtitle_file}
+    local.follow_subtitles(subtitle_files, release.subtitle_folder)
     local.write(release.video_root, release.sources)
     write_text(folder / table.CARD_FILE, _card(release.about, configs, videos_hash, earlier_card))
 
@@ -143,6 +144,8 @@ def _added_to(card: Path | None) -> tuple[dict[str, Any], str]:
     """An earlier card's metadata, and the text that follows ours."""
     if not (card and card.is_file()):
         return {}, _INVITATION
+    from huggingface_hub import RepoCard  # slow to import
+
     try:
         earlier = RepoCard(read_text(card, _MAX_CARD_BYTES))
     except yaml.YAMLError:

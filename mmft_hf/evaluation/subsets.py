@@ -73,7 +73,7 @@ def _listed(path: Path) -> Iterator[object]:
     if text.startswith(("[", "{")):
         yield from _listed_in_json(path, text)
     elif any(_has_id_column(re.split(r'[\t,;|"]', line)) for line in lines[:MAX_TITLE_LINES]):
-        yield from map(_id_of, read_csv_records(path, _has_id_column))
+        yield from map(_id_of, read_csv_records(path, _has_id_column, even=False))
     else:
         for line in lines:
             if not line.lstrip().startswith("#"):

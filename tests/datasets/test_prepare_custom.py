@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mmft_hf.cli import main
-from mmft_hf.datasets_scripts import custom_sources
+from mmft_hf.datasets_scripts import custom_files
 from mmft_hf.datasets_scripts.custom_cells import read_span
 from mmft_hf.datasets_scripts.records import Record, read_csv_records
 from mmft_hf.datasets_scripts.table import Table
@@ -181,10 +181,11 @@ def test_a_mistake_is_placed(refusal, write, old, new, message):
 
 
 def test_unreadable_sources(refusal, write, raw, monkeypatch):
-    assert "Save it as" in refusal("custom", write("q.xlsx"))
+    assert "Save it as" in refusal("custom", write("q.docx"))
+    assert "not a readable workbook" in refusal("custom", write("q.xlsx"))
     assert "not a readable Parquet file" in refusal("custom", write("q.parquet", CLEAN))
     assert "There is no file" in refusal("custom", raw / "absent.csv")
-    monkeypatch.setattr(custom_sources, "MAX_ROWS", 1)
+    monkeypatch.setattr(custom_files, "MAX_ROWS", 1)
     assert "limit" in refusal("custom", write("q.csv", CLEAN))
 
 
@@ -269,9 +270,9 @@ def test_real_actions(prepared, real_data):
     assert sum(video.path.is_file() for video in table.videos.values()) == 252
 
 
-def test_a_video_keeps_its_split_once_its_file_is_found_and_a_lone_test_file_stays_whole(tmp_path):
+def test_a_video_keeps_its_split_once_its_file_is_found(tmp_path):
     (tmp_path / "raw").mkdir()
-    file = tmp_path / "raw/test.csv"
+    file = tmp_path / "raw/train.csv"
     file.write_text("video,question,answer\n" + "".join(f"{number},What?,thing\n" for number in range(40)))
 
     def held_out(raw):
@@ -282,4 +283,4 @@ def test_a_video_keeps_its_split_once_its_file_is_found_and_a_lone_test_file_sta
     for number in range(40):
         (tmp_path / f"raw/{number}.mp4").write_text(str(number))
     assert held_out(file) == before and len(before) == 4
-    assert len(held_out(file.parent)) == 40
+    assert held_out(file.parent) == before

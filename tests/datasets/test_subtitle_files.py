@@ -98,12 +98,97 @@ def test_words_in_any_script_survive(tmp_path_factory, text):
         (["a.1.srt", "a.1.en.srt"], "a.1.srt"),
         (["a.1.mp4.vtt"], "a.1.mp4.vtt"),
         (["a.1.de.srt", "a.1.en-US.SRT", "a.1.fr.srt"], "a.1.en-US.SRT"),
+        (["a.1.en.forced.srt", "a.1.en.sdh.srt", "a.1.deu.srt"], "a.1.en.sdh.srt"),
+        (["a.1.English.srt", "a.1.French.srt"], "a.1.English.srt"),
+        (["a.1.en-orig.vtt"], "a.1.en-orig.vtt"),
+        (["a.1-en-US.vtt"], "a.1-en-US.vtt"),
+        (["A.1 (German).srt"], "A.1 (German).srt"),
+        (["a.1_ger.srt"], "a.1_ger.srt"),
+        (["Subs/a.1.srt"], "Subs/a.1.srt"),
+        (["Subs/a.1/2_English.srt", "Subs/a.1/3_French.srt"], "Subs/a.1/2_English.srt"),
+        (["a.1.final.srt", "a.1.final.mp4", "a.1_de.srt", "a.1_de.mkv", "a.1_dog.srt"], None),
         (["a.srt", "a.1.2.srt", "a.11.srt"], None),
     ],
 )
 def test_finds_the_file_beside_a_video(write, names, expected):
     paths = {name: write(name) for name in names}
     assert find_subtitles(write("a.1.mp4")) == paths.get(expected)
+
+
+def test_a_meetings_transcript_is_found_and_an_empty_file_gives_way(write):
+    transcript, _ = write("Recording.transcript.vtt", VTT), write("Recording_1920x1080.srt")
+    assert find_subtitles(write("Recording_1920x1080.mp4")) == transcript
+
+
+def words_in(write, captions, numbered=True):
+    """Of an SRT file whose captions follow each other at once. Each is a text, or its seconds and a text."""
+    blocks, time = [], 0
+    for number, caption in enumerate(captions, 1):
+        length, text = caption if isinstance(caption, tuple) else (2, caption)
+        timing = f"00:00:{time:06.3f} --> 00:00:{time + length:06.3f}"
+        blocks.append(f"{number}\n{timing}\n{text}\n" if numbered else f"{timing}\n{text}\n")
+        time += length
+    return [cue["text"] for cue in read_subtitles(write("a.srt", "\n".join(blocks)))]
+
+
+@pytest.mark.parametrize(
+    ("captions", "expected"),
+    [
+        ([" \ngo on", (0.01, "go on"), "go on\ngo on", (0.01, "go on"), "go on\nstop"], ["go on", "go on", "stop"]),
+        (["a", "a\nb", "a\nb\nc", "b\nc\nd"], ["a", "b", "c", "d"]),
+        (["we", "we may", "we may go", "now"], ["we", "may", "go", "now"]),
+        (["No.", "No.", "No.", "No.\nWhy?", "So."], ["No.", "No.", "No.", "No. Why?", "So."]),
+    ],
+    ids=["automatic", "roll-up", "word by word", "said again"],
+)
+def test_rolling_captions_give_each_line_once(write, captions, expected):
+    assert words_in(write, captions) == expected
+
+
+@pytest.mark.parametrize("numbered", [True, False])
+def test_digits_and_brackets_are_words(write, numbered):
+    texts = ["7", "Gate\n12", "if a<b and c>d or x<v and y>z", "<sighs> I <3> it", "Flat\n6"]
+    assert words_in(write, texts, numbered) == [text.replace("\n", " ") for text in texts]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Dzień dobry, proszę usiąść", "cp1250"),
+        ("Кто открывает дверь?", "cp1251"),
+        ("Schöne Grüße", "cp1252"),
+        ("Schöne Grüße", "utf-16-le"),
+        ("Кто там?", "utf-16-be"),
+    ],
+)
+def test_code_pages_and_utf16_without_a_mark(write, text, encoding):
+    path = write("a.srt", f"1\n00:00:01,000 --> 00:00:02,000\n{text}\n".encode(encoding))
+    assert read_subtitles(path)[0]["text"] == text
+
+
+def first_words(table):
+    return {name: video.subtitles and video.subtitles[0]["text"] for name, video in table.videos.items()}
+
+
+def test_subtitles_by_folder_are_followed_and_others_named(prepared, refusal, write, raw, capsys):
+    sheet = write("q.csv", "video,question,answer\na,Who?,Zoë\nb,Who?,Zoë\n")
+    for name in ("a.mp4", "b.mp4", "c.mp4", "words/a.en.srt", "words/a.fr.srt", "words/b.sbv", "words/c.srt"):
+        write(name, SRT)
+    table = prepared("custom", sheet, "--subtitles", raw / "words")
+    assert first_words(table) == {"a.mp4": CUES[0]["text"], "b.mp4": None}
+    said = capsys.readouterr().err
+    assert all(it in said for it in ("a.fr.srt", "b.sbv", "subtitles: for 1 of 2")) and "c.srt" not in said
+    added = write("words/b.srt", SRT)
+    assert [table.current_subtitles(name).resolve() for name in table.videos] == [raw / "words/a.en.srt", added]
+    assert "holds no file named for a video" in refusal("custom", sheet, "--subtitles", raw)
+
+
+def test_subtitles_by_column(prepared, refusal, write):
+    sheet = write("q.csv", "video,question,answer,Subtitle file\na,Who?,Zoë,words\\one.srt\nb,Who?,Zoë,\n")
+    assert "line 2: no subtitle file" in refusal("custom", sheet)
+    file = write("words/one.srt", SRT)
+    table = prepared("custom", sheet)
+    assert first_words(table) == {"a": CUES[0]["text"], "b": None} and table.current_subtitles("a") == file
 
 
 def test_real_files_read_to_clean_text(real_data):
