@@ -49,10 +49,11 @@ def read_text(path: Path, max_bytes: int) -> str:
     if (size := path.stat().st_size) > max_bytes:
         raise ValueError(f"{path} has {size / 2**20:,.0f} MB, and the limit for such a file is {max_bytes >> 20} MB.")
     content = path.read_bytes()
-    encoding = chardet.detect(content, max_bytes=size + 1, include_encodings=ENCODINGS)["encoding"]
-    if encoding is None:
-        raise ValueError(f"{path} is not text in a known encoding. Save it as UTF-8.")
-    return io.TextIOWrapper(io.BytesIO(content), encoding).read()
+    found = chardet.detect(content, max_bytes=size + 1, include_encodings=ENCODINGS, no_match_encoding=None)
+    if found["encoding"]:
+        with suppress(UnicodeError):
+            return io.TextIOWrapper(io.BytesIO(content), found["encoding"]).read()
+    raise ValueError(f"{path} is not text in a known encoding, or is cut short. Save it as UTF-8.")
 
 
 def read_json(path: Path) -> Any:

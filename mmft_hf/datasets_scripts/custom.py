@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -186,7 +187,7 @@ def _read_texts(
     records: Sequence[Record], columns: Columns, task: TaskName | None, answer_format: str | None, source: str
 ) -> _Texts:
     roles = columns.roles
-    questions = [record.text(roles["question"]) for record in records]
+    questions = [unicodedata.normalize("NFC", record.text(roles["question"])) for record in records]
     suggested = [record.optional(roles.get("model_answer")) for record in records]
     fallback = "prediction" if "model_answer" in roles else None  # where `evaluate --predictions` put the answers
     answers = [record.optional(roles.get("answer")) or record.optional(fallback) for record in records]

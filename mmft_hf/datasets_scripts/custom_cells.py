@@ -56,7 +56,7 @@ def read_span(record: Record, start_column: str, end_column: str, unit: str | No
 
 
 def _unit_in(column: str) -> str | None:
-    return next((_UNIT_NAMES[word] for word in words_of(column) if word in _UNIT_NAMES), None)
+    return next((_UNIT_NAMES[word] for word in reversed(words_of(column)) if word in _UNIT_NAMES), None)
 
 
 def _ends(record: Record, column: str) -> Sequence[str]:

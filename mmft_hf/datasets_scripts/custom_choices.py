@@ -91,6 +91,12 @@ def _texts_of(choices: list[dict[str, Any]]) -> list[Any]:
     return [choice.get(text) for choice in choices]
 
 
+def marked_choice(choices: list[dict[str, Any]]) -> Any:
+    """The text of the one object like {"text": "cat", "correct": true}, if there is one."""
+    marked = [it for it in choices if as_text(it.get("correct", it.get("is_correct"))).lower() in ("true", "1")]
+    return _texts_of(marked)[0] if len(marked) == 1 else None
+
+
 def _by_text(answer: str, choices: list[str]) -> int | None:
     if answer in choices:
         return choices.index(answer)

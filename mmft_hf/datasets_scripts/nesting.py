@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
+from mmft_hf.datasets_scripts.custom_choices import marked_choice
 from mmft_hf.datasets_scripts.custom_columns import ColumnFinder
 from mmft_hf.datasets_scripts.custom_splits import SPLIT_NAMES
 from mmft_hf.datasets_scripts.records import Record, as_text
@@ -33,6 +34,9 @@ class _Row:
             named["video"] = next(filter(_is_video_name, self.keys), self.keys[0])
         if self.own_key and self.own_key != named.get("video") and not finder.find("id", self.cells):
             named["id"] = self.own_key
+        choices = self.cells.get(finder.find("choices", self.cells) or "", [])
+        if not finder.find("answer", self.cells) and _is_list_of_objects(choices) and marked_choice(choices):
+            named["answer"] = marked_choice(choices)
         return Record(self.place, {**self.cells, **named})
 
 

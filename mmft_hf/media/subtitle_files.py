@@ -49,6 +49,9 @@ def find_subtitles(video_path: str | Path, folder: Path | None = None) -> Path |
     """
     video = Path(video_path)
     stem = video.name if video.is_dir() else video.stem
+    for suffix in SUFFIXES:
+        if (exact := (folder or video.parent) / (stem + suffix)).is_file() and exact.stat().st_size:
+            return exact
     names = [_plain(name) for name in (stem, video.name, _RESOLUTION.sub("", stem))]
     neighbours = _listing(video.parent).videos
     candidates = [
@@ -58,8 +61,6 @@ def find_subtitles(video_path: str | Path, folder: Path | None = None) -> Path |
         for candidate in _candidates(place, name, in_subfolder=place != video.parent)
         if neighbours.isdisjoint(candidate.longer_names) and candidate.path.is_file()
     ]
-    if exact := [it for it in candidates if it.path.stem == stem and it.path.stat().st_size]:
-        candidates = exact  # `a.srt` and `A.srt` may be those of two videos
     return max(candidates, key=_Candidate.preference).path if candidates else None
 
 

@@ -63,6 +63,7 @@ def test_a_file_without_cues_is_no_error(write, text):
         (SRT.replace("00:00:04,000", "soon"), r"a\.srt, line 7"),
         ("Just a transcript.", "no timed cues"),
         (bytes(range(256)), "Save it as UTF-8"),
+        ((SRT + "é").encode()[:-1], r"a\.srt is not text"),
         (ASS.replace("0:01:03.00", "soon"), "not valid ASS"),
     ],
 )

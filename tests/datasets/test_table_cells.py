@@ -80,6 +80,12 @@ def test_choices_as_objects_and_arrays(prepared, write, choices):
     assert [(it.choices, it.label) for it in table.questions("train")] == [(["a cat", "Bo's dog", "1 2"], 0)]
 
 
+def test_a_choice_may_be_marked_as_the_answer(prepared, write):
+    choices = [{"text": "cat", "correct": False}, {"text": "dog", "correct": True}]
+    table = prepared("custom", write("q.json", [{"video": "a", "question": "Zoe\u0308?", "options": choices}]))
+    assert [(it.question, it.label) for it in table.questions("train")] == [("Zoë?", 1)]
+
+
 def test_too_many_choices(refusal, sheet):
     assert custom_choices.MAX_CHOICES == MAX_CHOICES
     choices = "|".join(f"c{number}" for number in range(MAX_CHOICES + 1))
