@@ -49,7 +49,7 @@ def read_text(path: Path, max_bytes: int) -> str:
     if (size := path.stat().st_size) > max_bytes:
         raise ValueError(f"{path} has {size / 2**20:,.0f} MB, and the limit for such a file is {max_bytes >> 20} MB.")
     content = path.read_bytes()
-    found = chardet.detect(content, max_bytes=size + 1, include_encodings=ENCODINGS, no_match_encoding=None)
+    found = chardet.detect(content, max_bytes=size + 1, include_encodings=ENCODINGS)
     if found["encoding"]:
         with suppress(UnicodeError):
             return io.TextIOWrapper(io.BytesIO(content), found["encoding"]).read()
