@@ -47,7 +47,7 @@ def __dir__() -> list[str]:
 
 def _is_the_command() -> bool:
     """It imports what it needs itself, where it can answer `--help` and Ctrl-C at once."""
-    return Path(sys.argv[0]).stem == "mmft-hf" or (sys.argv[0] == "-m" and sys.orig_argv[1:3] == ["-m", "mmft_hf"])
+    return Path(sys.argv[0]).stem == "mmft-hf" or (sys.argv[0] == "-m" and sys.orig_argv[-len(sys.argv)] == "mmft_hf")
 
 
 if not _is_the_command():

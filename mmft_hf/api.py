@@ -12,11 +12,10 @@ from mmft_hf.datasets_scripts import prepare as preparing
 from mmft_hf.datasets_scripts.table import INFO_FILE, Table
 from mmft_hf.evaluation.report import Report, evaluate_runs
 from mmft_hf.files import read_json
-from mmft_hf.inference import Precision
 from mmft_hf.modeling.base import VideoQAModel
 from mmft_hf.modeling.processing import VideoQAProcessor
+from mmft_hf.names import ZERO_SHOT, Precision
 from mmft_hf.questions import labelled
-from mmft_hf.run_folder import ZERO_SHOT
 from mmft_hf.serving.pipeline import VideoQuestionAnsweringPipeline
 
 PathLike = str | os.PathLike[str]
@@ -64,7 +63,8 @@ def prepare(
         config: which of TGIF-QA's tasks to return.
         videos: the videos' folder. By default that of `source`, or for rows in memory the working directory.
         skip_missing: leave out the questions whose video, subtitles or concepts are missing.
-        options: for a custom table, `columns`, `task`, `answer_format`, `split`, `question` and `hub_config`.
+        options: for a custom table, `columns`, `task`, `answer_format`, `keep_spellings`, `time_unit`, `subtitles`
+            (their folder), `split`, `question` and `hub_config`.
 
     Returns:
         The `Table`; or its folder, if it has several configs and none was named.

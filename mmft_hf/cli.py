@@ -9,6 +9,8 @@ import os
 import sys
 from collections.abc import Sequence
 
+from mmft_hf.commands import arguments as options
+
 COMMANDS = {
     "demo": "make sample videos, answer with no training, and train both models",
     "prepare": "turn a benchmark's release or your own table into a question table",
@@ -55,19 +57,25 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _run(name: str, arguments: Sequence[str]) -> None:
-    command = importlib.import_module(f"mmft_hf.commands.{name}")
     parser = argparse.ArgumentParser(prog=f"mmft-hf {name}", description=COMMANDS[name], allow_abbrev=False)
     parser.set_defaults(run_command=main)  # for the demo
-    command.add_arguments(parser)
+    getattr(options, name)(parser)
     if parser.get_default("overrides") is None:
         args = parser.parse_intermixed_args(arguments)
     else:
         args, args.overrides = parser.parse_known_args(arguments)
 
-    from mmft_hf.acceleration.process import use_all_cores  # torch loads here, where Ctrl-C is answered
+    _show_messages()
+    command = importlib.import_module(f"mmft_hf.commands.{name}")  # torch loads here, where Ctrl-C is answered
+    if "torch" not in sys.modules:
+        return command.run(args)
+    from transformers.utils.logging import set_tqdm_hook
+
+    from mmft_hf.acceleration.process import use_all_cores
     from mmft_hf.processes import leave_processes
 
-    _show_progress_messages()
+    # Weights load and save in a moment, and a bar for each would bury ours. Downloads keep theirs.
+    set_tqdm_hook(lambda make_bar, args, kwargs: make_bar(*args, **kwargs | {"disable": True}))
     use_all_cores()
     command.run(args)
     atexit.register(leave_processes)  # only after success: a process that failed must not wait for the others
@@ -79,15 +87,11 @@ def _with_dashes(argument: str) -> str:
     return name.replace("_", "-") + equals + value if name.startswith("--") else argument
 
 
-def _show_progress_messages() -> None:
-    from transformers.utils.logging import set_tqdm_hook
-
+def _show_messages() -> None:
     logger = logging.getLogger("mmft_hf")
     logger.handlers = [logging.StreamHandler()]
     logger.propagate = False
     logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
-    # Weights load and save in a moment, and a bar for each would bury ours. Downloads keep theirs.
-    set_tqdm_hook(lambda make_bar, args, kwargs: make_bar(*args, **kwargs | {"disable": True}))
 
 
 def _causes(error: BaseException | None) -> list[BaseException]:

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import logging
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import chardet
+logger = logging.getLogger(__name__)
 
 VIDEO_SUFFIXES = {".3gp", ".avi", ".flv", ".gif", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv"}
 VIDEO_SUFFIXES |= {".ts", ".webm", ".wmv"}
@@ -48,11 +49,18 @@ def read_text(path: Path, max_bytes: int) -> str:
     """The text of a file in one of the `ENCODINGS`, with `\\n` for every line end."""
     if (size := path.stat().st_size) > max_bytes:
         raise ValueError(f"{path} has {size / 2**20:,.0f} MB, and the limit for such a file is {max_bytes >> 20} MB.")
+    import chardet  # here, so that `--help` is quick
+
     content = path.read_bytes()
     found = chardet.detect(content, max_bytes=size + 1, include_encodings=ENCODINGS)
-    if found["encoding"]:
+    if encoding := found["encoding"]:
         with suppress(UnicodeError):
-            return io.TextIOWrapper(io.BytesIO(content), found["encoding"]).read()
+            text = io.TextIOWrapper(io.BytesIO(content), encoding).read()
+            if not (text.isascii() or encoding.lower().startswith("utf")):
+                logger.warning(
+                    "%s is read as %s, which is a guess. If letters look wrong, save it as UTF-8.", path, encoding
+                )
+            return text
     raise ValueError(f"{path} is not text in a known encoding, or is cut short. Save it as UTF-8.")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -20,16 +20,15 @@ from mmft_hf.media.pretrained import ModelSource
 from mmft_hf.modeling.base import VideoQAModel
 from mmft_hf.modeling.processing import Example, VideoQAProcessor
 from mmft_hf.modeling.tensors import to_device
+from mmft_hf.names import PRECISIONS, ZERO_SHOT, Precision
 from mmft_hf.priors.proposals import widen
-from mmft_hf.run_folder import CONFIG_FILE, UNFINISHED_FILE, ZERO_SHOT, has_run, is_zero_shot
+from mmft_hf.run_folder import CONFIG_FILE, UNFINISHED_FILE, has_run, is_zero_shot
 from mmft_hf.tasks import Answer, Task, probabilities, task_of
 
 logger = logging.getLogger(__name__)
 
 TASK = "video-question-answering"
 
-Precision = Literal["auto", "float32", "bfloat16", "float16"]
-PRECISIONS = get_args(Precision)
 
 # A batch's size, in tokens and frames. A CPU does best on what fits its caches, and a GPU on much more.
 _BATCH_COST = {"cpu": 2048, "other": 32768}

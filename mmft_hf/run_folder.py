@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 from transformers.dynamic_module_utils import get_relative_import_files
 
 from mmft_hf.files import read_json, write_json
+from mmft_hf.names import ZERO_SHOT
 
 CONFIG_FILE, PROCESSOR_FILE = "config.json", "processor_config.json"
 METRICS_FILE, RECIPE_FILE, SEEN_FILE = "metrics.json", "recipe.yaml", "seen_videos.json"
@@ -17,7 +18,6 @@ UNFINISHED_FILE = "unfinished.json"  # there from a training's start to its end,
 WEIGHTS = ("model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json")
 VOCABULARY = ("tokenizer.json", "vocab.txt", "vocab.json", "merges.txt", "spm.model", "sentencepiece.bpe.model")
 
-ZERO_SHOT = "zero-shot"
 
 _LOCK, _DRAFT, _WHOLE, _OBSOLETE = ".lock", ".saving", ".saved", ".obsolete.json"
 

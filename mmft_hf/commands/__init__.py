@@ -1,1 +1,1 @@
-"""One module per `mmft-hf` command, each with `add_arguments(parser)` and `run(args)`."""
+"""One module per `mmft-hf` command, each with `run(args)`. Their options are in `arguments.py`."""

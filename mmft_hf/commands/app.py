@@ -4,13 +4,8 @@ import argparse
 import os
 import signal
 
-from mmft_hf.commands.ask import add_pipeline_arguments, open_pipeline, run_name
-from mmft_hf.commands.listening import add_address_arguments, bound_socket, need_extra
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_pipeline_arguments(parser)
-    add_address_arguments(parser, "the first free one from 7860")
+from mmft_hf.commands.ask import open_pipeline, run_name
+from mmft_hf.commands.listening import bound_socket, need_extra
 
 
 def run(args: argparse.Namespace) -> None:

@@ -6,29 +6,17 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from mmft_hf.commands.options import add_frozen_model_arguments
 from mmft_hf.files import read_text
-from mmft_hf.inference import PRECISIONS
 from mmft_hf.media.provenance import revision_of
 from mmft_hf.moments.base import span_as_clock
+from mmft_hf.names import ZERO_SHOT
 from mmft_hf.outputs import check_output
 from mmft_hf.processes import process_group
-from mmft_hf.run_folder import CONFIG_FILE, ZERO_SHOT, is_zero_shot
+from mmft_hf.run_folder import CONFIG_FILE, is_zero_shot
 from mmft_hf.serving.folders import answer_folder
 from mmft_hf.serving.pipeline import VideoQuestionAnsweringPipeline
 
 _MAX_QUESTIONS_BYTES = 2**20
-
-
-def add_pipeline_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", nargs="?", metavar="RUN", help="a folder or a Hub id (default: zero-shot)")
-    group = parser.add_argument_group("model")
-    group.add_argument("--precision", choices=PRECISIONS, default="auto", help="default: the fastest at hand")
-    group.add_argument("--motion-weights", type=Path, metavar="FILE", help="the weights of the backbone resnext101")
-    add_frozen_model_arguments(group)
-    group.add_argument(
-        "--allow-substitutes", action="store_true", help="answer although the model was trained on imported features"
-    )
 
 
 def run_name(args: argparse.Namespace) -> str:
@@ -41,26 +29,6 @@ def open_pipeline(args: argparse.Namespace) -> VideoQuestionAnsweringPipeline:
         for name in ("precision", "motion_weights", "allow_substitutes", "vqa_model", "reader_model", "search_model")
     }
     return VideoQuestionAnsweringPipeline.load(args.run or ZERO_SHOT, **options)
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_pipeline_arguments(parser)
-    parser.add_argument(
-        "video", metavar="VIDEO", help="a video file or a folder of frames; with --questions, a folder of videos"
-    )
-    parser.add_argument("question", nargs="?", metavar="QUESTION")
-    parser.add_argument("--questions", type=Path, metavar="FILE", help="a question a line, each asked of every video")
-    parser.add_argument("--out", type=Path, metavar="FILE", help="the CSV file for their answers")
-    parser.add_argument(
-        "--choice", action="extend", nargs="+", metavar="TEXT", help="possible answers; may be repeated"
-    )
-    parser.add_argument(
-        "--subtitles", type=Path, metavar="FILE", help="default: a file beside the video, a track in it, or its speech"
-    )
-    parser.add_argument("--start", metavar="TIME", help="where the part asked about starts: 75 or 1:15")
-    parser.add_argument("--end", metavar="TIME", help="where it ends")
-    parser.add_argument("--top-k", type=int, default=5, metavar="K", help="how many answers to show (default: 5)")
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -7,14 +7,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from mmft_hf.commands.options import add_frozen_model_arguments, add_table_arguments, open_table
+from mmft_hf.commands.options import open_table
 from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.evaluation.benchmarks import server_files
 from mmft_hf.evaluation.exports import PREDICTION_SUFFIXES, check_submission, write_predictions, write_submission
 from mmft_hf.evaluation.records import record_report
 from mmft_hf.evaluation.report import evaluate_runs
 from mmft_hf.evaluation.subsets import default_split, read_ids
-from mmft_hf.inference import PRECISIONS
 from mmft_hf.outputs import check_output
 from mmft_hf.processes import is_main_process, process_group
 from mmft_hf.questions import labelled
@@ -23,35 +22,9 @@ from mmft_hf.run_folder import has_run, locked
 logger = logging.getLogger(__name__)
 
 
-def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
-    add_table_arguments(parser)
-    parser.add_argument("--split", help="default: test, or validation where only that has answers")
-    parser.add_argument("--ids", type=Path, metavar="FILE", help="score only the questions whose ids it lists")
-    parser.add_argument(
-        "--hide-spans", action="store_true", help="find the moments, and score them by the table's spans"
-    )
-    parser.add_argument("--precision", choices=PRECISIONS, default="auto", help="default: what the hardware does best")
-    parser.add_argument("--motion-weights", type=Path, metavar="FILE", help="the weights of the ResNeXt-101 backbone")
-    add_frozen_model_arguments(parser)
-
-
 def gathering_options(args: argparse.Namespace) -> dict[str, Any]:
     names = "store", "skip_missing", "hide_spans", "motion_weights", "vqa_model", "reader_model", "search_model"
     return {name: getattr(args, name) for name in names}
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "runs", nargs="+", metavar="RUN", help="a folder, a Hub id or zero-shot; several make an ensemble"
-    )
-    add_scoring_arguments(parser)
-    parser.add_argument("--compare", nargs="+", default=[], metavar="RUN", help="a run or ensemble to pair against")
-    parser.add_argument("--no-controls", action="store_true", help="leave out the controls, and half the work")
-    output = parser.add_argument_group("output")
-    output.add_argument("--json", action="store_true", help="print the report as one JSON object")
-    output.add_argument("--predictions", type=Path, metavar="FILE", help="write answers by id: .json, .jsonl or .csv")
-    output.add_argument("--submission", type=Path, metavar="DIR", help="write the files for the benchmark's server")
-    output.add_argument("--record", action="store_true", help="store the scores in the run's metrics.json and card")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -2,9 +2,8 @@
 
 import argparse
 import logging
-from pathlib import Path
 
-from mmft_hf.commands.evaluate import add_scoring_arguments, gathering_options
+from mmft_hf.commands.evaluate import gathering_options
 from mmft_hf.commands.options import open_table
 from mmft_hf.evaluation.page import telling_questions
 from mmft_hf.evaluation.report import evaluate_runs
@@ -14,16 +13,6 @@ from mmft_hf.processes import is_main_process, process_group
 from mmft_hf.questions import labelled
 
 logger = logging.getLogger(__name__)
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", help="a folder or a Hub id")
-    add_scoring_arguments(parser)
-    page = parser.add_argument_group("page")
-    page.add_argument("--out", type=Path, default=Path("explain.html"), metavar="FILE", help="default: %(default)s")
-    page.add_argument("--show", nargs="+", default=[], metavar="ID", help="questions to show, before any others")
-    page.add_argument("--wrong", type=int, default=8, metavar="N", help="how many mistakes (default: %(default)s)")
-    page.add_argument("--right", type=int, default=4, metavar="N", help="how many right answers (default: %(default)s)")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -2,10 +2,8 @@
 
 import argparse
 import logging
-from pathlib import Path
 
 from mmft_hf.commands.options import open_table, parse_settings
-from mmft_hf.commands.train import add_recipe_arguments
 from mmft_hf.data.examples import gather_for
 from mmft_hf.media.store import Store
 from mmft_hf.modeling.feature_spec import FeatureSpec
@@ -14,12 +12,6 @@ from mmft_hf.training.build import Builder
 from mmft_hf.training.recipe import Recipe
 
 logger = logging.getLogger(__name__)
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_recipe_arguments(parser)
-    files = "APPEARANCE.h5", "MOTION.h5"
-    parser.add_argument("--from-hcrn", type=Path, nargs=2, metavar=files, help="import HCRN's features instead")
 
 
 def run(args: argparse.Namespace) -> None:

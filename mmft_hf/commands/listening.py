@@ -1,16 +1,8 @@
 """What `app` and `serve` share: where they listen."""
 
-import argparse
 import errno
 import importlib.util
 import socket
-
-
-def add_address_arguments(parser: argparse.ArgumentParser, default_port: str) -> None:
-    parser.add_argument(
-        "--host", default="127.0.0.1", help="0.0.0.0 lets anyone on your network in (default: loopback)"
-    )
-    parser.add_argument("--port", type=int, help=f"default: {default_port}")
 
 
 def need_extra(extra: str, modules: dict[str, str]) -> None:

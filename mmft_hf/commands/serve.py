@@ -3,24 +3,17 @@
 import argparse
 import ipaddress
 
-from mmft_hf.commands.ask import add_pipeline_arguments, open_pipeline, run_name
-from mmft_hf.commands.listening import add_address_arguments, bound_socket, need_extra
+from mmft_hf.commands.ask import open_pipeline, run_name
+from mmft_hf.commands.listening import bound_socket, need_extra
 
-_PORT, _SECONDS_TO_FINISH = 8000, 5
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_pipeline_arguments(parser)
-    add_address_arguments(parser, f"{_PORT}; with 0, any that is free")
-    parser.add_argument("--max-upload-mb", type=int, default=2048, metavar="N", help="for a request (default: 2048)")
-    parser.add_argument("--max-queue", type=int, default=32, metavar="N", help="requests at once (default: 32)")
+_SECONDS_TO_FINISH = 5
 
 
 def run(args: argparse.Namespace) -> None:
     need_extra("serve", {"fastapi": "fastapi", "uvicorn": "uvicorn", "python_multipart": "python-multipart"})
     if min(args.max_upload_mb, args.max_queue) < 1:
         raise ValueError("--max-upload-mb and --max-queue take 1 or more.")
-    with bound_socket(args.host, _PORT if args.port is None else args.port) as listener:
+    with bound_socket(args.host, args.port) as listener:
         import uvicorn
 
         from mmft_hf.serving.service import build_service

@@ -10,8 +10,8 @@ from typing import Any
 
 from mmft_hf.datasets_scripts.records import Record, as_integer, as_text
 from mmft_hf.datasets_scripts.spellings import plain_spelling
+from mmft_hf.modeling.formats import MAX_CHOICES
 
-MAX_CHOICES = 1000  # as many as a processor takes
 _LETTERED = re.compile(r"\(?([A-Za-z])[.):]\s+(.+)", re.DOTALL)
 _ITEM_END = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[\d.}])(\s+(?=[-\d'"{]))?""")
 _TEXT_KEYS = ("text", "choice", "option", "content", "value", "answer", "label")

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from mmft_hf.demo.samples import COLOURS, write_samples
 from mmft_hf.files import replacing_folder, write_text
-from mmft_hf.run_folder import ZERO_SHOT, has_run
+from mmft_hf.names import ZERO_SHOT
+from mmft_hf.run_folder import has_run
 
 RunCommand = Callable[[list[str]], None]
 

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from mmft_hf.datasets_scripts.spellings import answer_key
+from mmft_hf.datasets_scripts.table import CUSTOM
 from mmft_hf.evaluation.member import Member
 from mmft_hf.inference import Prediction
 from mmft_hf.moments.base import Moment
 from mmft_hf.questions import Question
-from mmft_hf.tasks import Label
+from mmft_hf.tasks import Label, OpenEnded
 
 _QUESTIONS_AT_ONCE = 4096  # the logits of a whole open-ended split can take gigabytes
 
@@ -76,6 +78,8 @@ class Ensemble:
                     result.empty_inputs[question.id] = missing
                 if any(reply.is_still for reply in replies):
                     result.stills.add(question.video_id)
+        if self.task.name == OpenEnded.name and self.members[0].inputs.table.name == CUSTOM:
+            result.answers = _as_spelt_in(questions, result.answers)
         return result
 
     def _decide(
@@ -107,3 +111,11 @@ class Ensemble:
                 rows = [getattr(it, kind).get(name, np.empty(0)).astype(float) for it in predictions]
                 has_opinion = all(map(len, rows)) and any(row.any() for row in rows)
                 answers.append(task.decode(mean(list(map(task.scores, rows)))) if has_opinion else None)
+
+
+def _as_spelt_in(questions: Sequence[Question], answers: Sequence[Label]) -> list[Label]:
+    """A model's "two" is a table's "2", unless the table tells them apart."""
+    own = sorted({question.answer for question in questions if question.answer})
+    spelling: dict[Label, Label] = {answer: answer for answer in own}
+    by_key = {answer_key(answer): answer for answer in own}
+    return [spelling.get(it) or by_key.get(answer_key(str(it), "what"), it) for it in answers]

@@ -26,8 +26,9 @@ from mmft_hf.evaluation.scoring import Baseline, Scorer
 from mmft_hf.evaluation.subsets import default_split, with_ids
 from mmft_hf.evaluation.wording import as_text
 from mmft_hf.families import family_of
-from mmft_hf.inference import Precision, Predictor, load_run
+from mmft_hf.inference import Predictor, load_run
 from mmft_hf.modeling.formats import Span
+from mmft_hf.names import Precision
 from mmft_hf.questions import Question, labelled
 from mmft_hf.run_folder import is_zero_shot
 

@@ -19,9 +19,9 @@ from mmft_hf.modeling.formats import TaskName
 from mmft_hf.modeling.priors import PRIOR_INPUTS, PriorName
 from mmft_hf.modeling.processing import Example, Inputs, VideoQAProcessor
 from mmft_hf.modeling.tensors import choice_logits
+from mmft_hf.names import ZERO_SHOT
 from mmft_hf.priors import routing
 from mmft_hf.questions import labelled
-from mmft_hf.run_folder import ZERO_SHOT
 from mmft_hf.tasks import MultipleChoice, OpenEnded
 
 # Fitted together on the training questions of the TVQA slice, by `benchmarks/zero_shot.py fit`.

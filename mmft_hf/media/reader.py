@@ -1,9 +1,11 @@
 """Reading videos that belong to no table, for answering and for showing."""
 
+import glob
 import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from mmft_hf.media.kinds import InputKind, input_kind
 from mmft_hf.media.opening import open_frames
 from mmft_hf.media.provenance import RESNEXT, file_state
 from mmft_hf.media.store import Value
+from mmft_hf.media.subtitle_files import UNREAD_SUFFIXES
 from mmft_hf.media.subtitles import SUFFIXES, find_subtitles, read_subtitles
 from mmft_hf.modeling.feature_spec import FeatureSpec
 from mmft_hf.modeling.formats import Cue, Span
@@ -110,6 +113,8 @@ class VideoReader:
             else:
                 if len(cues) or path.is_dir():  # an empty file gives way to the video's track or speech
                     job.inputs[dialogue] = cues
+        elif dialogue and path:
+            _name_unused_subtitles(path, file_state(path))
         return job
 
     def values(self, name: str, jobs: Sequence[Job]) -> list[Any]:
@@ -143,6 +148,16 @@ class VideoReader:
     def _request(self, job: Job, kind: InputKind) -> memory.Request:
         span = Span.of(job.inputs.get("start"), job.inputs.get("end"))
         return memory.Request(job.video, kind, kind.span_for(span, self.processor.use_time_spans))  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=64)
+def _name_unused_subtitles(video: Path, _state: object) -> None:
+    """Those that begin with its name. Said once for a video that has none."""
+    for file in video.parent.glob(f"{glob.escape(video.stem)}*"):
+        if file.suffix.lower() in SUFFIXES + UNREAD_SUFFIXES and not file.name[len(video.stem)].isalnum():
+            logger.warning(
+                "%s is left aside. To use it, save it as SRT, WebVTT or ASS, and pass it as --subtitles.", file
+            )
 
 
 def _can_give(job: Job, kind: InputKind) -> bool:

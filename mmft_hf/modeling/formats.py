@@ -3,6 +3,7 @@
 import math
 from typing import Any, Literal, NamedTuple, Self, TypedDict, get_args, get_origin
 
+MAX_CHOICES = 1000
 TaskName = Literal["multiple_choice", "open_ended", "count"]
 Layout = Literal["shared", "choice_first", "choice_last", "paper"]
 

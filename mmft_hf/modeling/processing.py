@@ -12,12 +12,10 @@ from transformers import BatchFeature, PretrainedConfig, PreTrainedTokenizerBase
 
 from .base import upgraded
 from .feature_spec import EXPORTED_FOLDER, FeatureSpec
-from .formats import Span, TaskName, check_literal
+from .formats import MAX_CHOICES, Span, TaskName, check_literal
 from .overlap import measure_open_overlap, measure_overlap, rarities
 from .priors import NO_OPINION, PRIOR_INPUTS, STATES, UNSEEN_ANSWER, PriorName, has_answerer, text_key
 from .windows import Passage, passages_near
-
-MAX_CHOICES = 1000
 
 Inputs = dict[str, Any]  # one question's keyword arguments
 

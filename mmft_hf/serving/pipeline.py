@@ -13,10 +13,11 @@ from transformers.pipelines import PIPELINE_REGISTRY
 
 from mmft_hf.acceleration.devices import default_device
 from mmft_hf.families import family_of
-from mmft_hf.inference import TASK, Precision, Predictor, load_run
+from mmft_hf.inference import TASK, Predictor, load_run
 from mmft_hf.modeling.base import VideoQAConfig, VideoQAModel
 from mmft_hf.modeling.priors import has_answerer
 from mmft_hf.modeling.processing import VideoQAProcessor
+from mmft_hf.names import Precision
 from mmft_hf.replies import Reply
 from mmft_hf.run_folder import CONFIG_FILE, METRICS_FILE, RECIPE_FILE, save_model
 from mmft_hf.serving.asking import ASKING, READING, Request, Row, answer_requests, request_of, rows_of

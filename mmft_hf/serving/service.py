@@ -130,7 +130,11 @@ def build_service(
     ) -> Answered:
         """Ask one question."""
         with _uploaded(uploads, video, video_id, subtitles) as kept, ExitStack() as stack:
-            arguments: dict[str, Any] = kept.arguments() | {"choices": list(filter(None, choices or ())), "start": start, "end": end}
+            arguments: dict[str, Any] = kept.arguments() | {
+                "choices": list(filter(None, choices or ())),
+                "start": start,
+                "end": end,
+            }
             if video_id and _is_given(subtitles):  # for this question alone
                 arguments["subtitles"] = Path(stack.enter_context(TemporaryDirectory(dir=kept.folder)), "words.srt")
                 arguments["subtitles"].write_bytes(subtitles.file.read())  # type: ignore[union-attr]

@@ -59,7 +59,10 @@ class Visit:
             html = notice(_by_name(str(error), video, options["subtitles"]))
         else:
             span = span_as_clock(options["start"], options["end"]) or "the whole video"
-            looks: dict[str, Any] = {"caption": f"{Path(video).name} · {span}", "with_buttons": player_tag(video) == "video"}
+            looks: dict[str, Any] = {
+                "caption": f"{Path(video).name} · {span}",
+                "with_buttons": player_tag(video) == "video",
+            }
             html = "".join(notice(_by_name(it, video, options["subtitles"])) for it in dict.fromkeys(warnings))
             html += render_reply(ask.model.config, ask.processor, question, reply, video, **looks)
             [best] = reply.answers(ask.predictor.task, top_k=1)

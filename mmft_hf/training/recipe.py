@@ -16,10 +16,9 @@ from mmft_hf.families import FAMILIES, ModelFamily
 from mmft_hf.media.kinds import INPUT_KINDS
 from mmft_hf.modeling.feature_spec import FeatureSpec
 from mmft_hf.modeling.priors import SWITCHES
+from mmft_hf.names import RECIPES, shipped_recipes
 from mmft_hf.tasks import TASKS
 from mmft_hf.training.settings import TRAINER_SETTINGS, Selection, Sources, VideoQAArguments
-
-RECIPES = Path(__file__).parent.parent / "recipes"
 
 _DERIVED = {  # these follow from the data or from other settings
     *("format_version", "encoder_config", "vocab_size", "count_mean", "count_std"),
@@ -30,10 +29,6 @@ _DERIVED = {  # these follow from the data or from other settings
     *(field.name for field in dataclasses.fields(PretrainedConfig)),
 }
 _UNSUPPORTED = {field.name for field in dataclasses.fields(TrainingArguments)} - TRAINER_SETTINGS
-
-
-def shipped_recipes() -> list[str]:
-    return sorted(path.stem for path in RECIPES.glob("*.yaml"))
 
 
 def setting_types(family: ModelFamily) -> dict[str, Any]:

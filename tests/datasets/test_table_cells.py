@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from mmft_hf.datasets_scripts import custom_choices
 from mmft_hf.evaluation.exports import write_csv
 from mmft_hf.modeling.processing import MAX_CHOICES
 from mmft_hf.training.recipe import Recipe
@@ -87,7 +86,6 @@ def test_a_choice_may_be_marked_as_the_answer(prepared, write):
 
 
 def test_too_many_choices(refusal, sheet):
-    assert custom_choices.MAX_CHOICES == MAX_CHOICES
     choices = "|".join(f"c{number}" for number in range(MAX_CHOICES + 1))
     assert "line 2: a question may have 1,000 choices" in refusal("custom", sheet("answer,choices", f"c1,{choices}"))
 

@@ -4,8 +4,9 @@ import torch
 from mmft_hf import GNNMConfig, GNNMForVideoQuestionAnswering
 from mmft_hf.commands.options import parse_settings
 from mmft_hf.families import family_of
+from mmft_hf.names import shipped_recipes
 from mmft_hf.training.optimization import build_optimizer, build_schedule
-from mmft_hf.training.recipe import Recipe, shipped_recipes
+from mmft_hf.training.recipe import Recipe
 from mmft_hf.training.settings import VideoQAArguments
 
 STEPS_PER_EPOCH = 7
