@@ -23,7 +23,9 @@ from mmft_hf.training.priors import HeldOut
 logger = logging.getLogger(__name__)
 
 _ORDINARY = 0.985  # each limit lets this share of held-out questions pass
-_VIDEO_MARGIN = 1.4  # other people and places lie further out than held-out videos of the same ones
+# Held-out videos show the same people and places. A new person lies further out, at about a fifth of the features'
+# length, and unrelated footage at their whole length.
+_VIDEO_MARGIN, _LEAST_VIDEO_NOVELTY = 1.4, 0.5
 _LEAST_FLATNESS = 0.7
 _SAMPLE, _MOST_CALIBRATED = 1000, 4000
 _TEMPERATURES = np.geomspace(1 / 4, 16, 49)
@@ -58,8 +60,8 @@ def fit_familiarity(
             for own in (kept, held_out)
         )
         familiarity.fit_videos(known)
-        least = 0.25 * float((known - familiarity.mean).norm(dim=1).mean())
-        limits[doubt.VIDEO] = max(_VIDEO_MARGIN * _limit(familiarity.video_novelty(unknown)), least, 1e-3)
+        least = _LEAST_VIDEO_NOVELTY * float(known.norm(dim=1).mean())
+        limits[doubt.VIDEO] = max(_VIDEO_MARGIN * _limit(familiarity.video_novelty(unknown)), least)
         familiarity.fit_videos(torch.cat([known, unknown]))
     rows = [processor_inputs(it, inputs) for it in _sample(sorted(questions, key=lambda it: it.video_id))]
     if processor.uses_words(rows[0]):

@@ -12,9 +12,11 @@ from functools import partial
 import huggingface_hub
 import pytest
 import yaml
+from launching import python
 from stand_in_hub import TOKEN, Repository, StandInHub
 from tiny import make_tvqa_table, run
 
+import mmft_hf
 from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.training.local_paths import without_paths
 
@@ -53,7 +55,7 @@ def elsewhere(hub, tmp_path):
     environment |= {"HF_ENDPOINT": hub.url, "HF_TOKEN": TOKEN, "HF_HOME": str(tmp_path / "home")}
     environment |= {"HF_HUB_DISABLE_XET": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_UPDATE_DOWNLOAD_COUNTS": "0"}
 
-    def python(code, given=None):
+    def running(code, given=None):
         command = [sys.executable, "-c", code]
         done = subprocess.run(
             command, input=json.dumps(given), env=environment, cwd=tmp_path, text=True, capture_output=True
@@ -61,7 +63,7 @@ def elsewhere(hub, tmp_path):
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout.splitlines()[-1])
 
-    return python
+    return running
 
 
 def test_pushed_models_give_the_same_logits_without_this_package(hub, elsewhere, gnnm, mmft, capsys, monkeypatch):
@@ -204,3 +206,36 @@ def test_mistakes_stop_before_any_work(hub, gnnm, demo, tmp_path, monkeypatch):
     with pytest.raises(SystemExit, match="hf auth login"):
         run("push", gnnm, "me/model")
     assert not hub.repositories and not any(tmp_path.iterdir())
+
+
+def test_a_pushed_model_serves_as_an_inference_endpoint(hub, mmft, clip, tmp_path, capsys):
+    run("push", mmft, "me/served")
+    assert "vocabulary" in capsys.readouterr().err
+    for name, content in hub.repositories["me/served"].files.items():
+        (tmp_path / "repository" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "repository" / name).write_bytes(content)
+    install = "install", "--no-deps", "--no-index", "--no-compile", "--target", tmp_path / "site"
+    python("-m", "pip", *install, "-r", tmp_path / "repository/requirements.txt")
+    assert "Requires-Dist: av" in next((tmp_path / "site").glob("*/METADATA")).read_text()
+    shutil.copy(mmft / "processor_config.json", tmp_path / "repository")  # its detector is a folder of this machine
+    code = """
+import base64, json, pathlib, runpy, sys
+folder, clip = map(pathlib.Path, sys.argv[1:])
+sys.path.insert(0, str(folder / "site"))
+handler = runpy.run_path(str(folder / "repository/handler.py"))["EndpointHandler"](str(folder / "repository"))
+assert sys.modules["mmft_hf"].__file__.startswith(str(folder))
+inputs = {"question": "Where?", "choices": ["cat", "hat"], "subtitles": clip.with_suffix(".srt").read_text()}
+video = base64.b64encode(clip.read_bytes()).decode()
+print(json.dumps(handler({"inputs": inputs | {"video": video}, "parameters": {"top_k": 1}})))
+try:
+    handler({"inputs": inputs | {"video": str(clip)}})
+except ValueError as error:
+    print(error)
+"""
+    answers, refusal = python("-c", code, tmp_path, clip).splitlines()
+    assert json.loads(answers) == mmft_hf.load(mmft)(clip, "Where?", choices=["cat", "hat"], top_k=1)
+    assert "Base64" in refusal
+
+    hub.repositories["me/served"].files["handler.py"] = b"# mine"
+    run("push", mmft, "me/served")
+    assert hub.repositories["me/served"].files["handler.py"] == b"# mine"
