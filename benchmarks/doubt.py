@@ -65,7 +65,7 @@ def main(run, data, foreign):
     questions = table.questions(default_split(table))
     some = questions[:: len(questions) // 20][:20]
 
-    def row(question, **changes):
+    def row(question, /, **changes):
         video = table.videos[question.video_id]
         given = {"video": video.path, "subtitles": video.subtitles, "start": question.start, "end": question.end}
         return given | {"question": question.question, "choices": question.choices, "video_id": ""} | changes

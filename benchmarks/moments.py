@@ -7,6 +7,7 @@ python benchmarks/moments.py hour TABLE TVQA OUT         zero-shot on an hour of
 python benchmarks/moments.py spans RUN OUT               50 spans of a 100-minute video: the pipeline and `evaluate`
 """
 
+import json
 import sys
 import tempfile
 import time
@@ -128,8 +129,9 @@ def join(data, split, count, out):
         train = [{"id": it.id, "question": it.question, "answer": it.answer} for it in table.questions("train")]
         (out / "train.mp4").write_bytes(table.videos.paths[table.questions("train")[0].video_id].read_bytes())
         rows += [row | {"video": "train.mp4", "split": "train", "start": None, "end": None} for row in train]
-    options = {"answer_format": "index0"} if table.task == "multiple_choice" else {}
-    mmft_hf.prepare(rows, out / "table", videos=out, **options)
+    options = {"answer_format": "index0"} if table.task == "multiple_choice" else {"keep_spellings": True}
+    (out / "questions.json").write_text(json.dumps(rows))
+    mmft_hf.prepare(out / "questions.json", out / "table", **options)
 
 
 def timed(label, work):

@@ -56,6 +56,17 @@ def rows_of(video: Any, question: Any) -> tuple[Row | Iterable[Row], bool]:
     return [{"video": video[at] if paths else video, "question": text} for at, text in enumerate(question)], not paths
 
 
+def videos_of(videos: Any) -> list[Path]:
+    """Those in a folder, or those of a list."""
+    from mmft_hf.datasets_scripts.video_files import videos_in
+
+    if not isinstance(videos, str | os.PathLike):
+        return list(map(Path, videos))
+    if not (found := videos_in(Path(videos)) if Path(videos).is_dir() else [Path(videos)]):
+        raise ValueError(f"{videos} holds no videos.")
+    return found
+
+
 def request_of(row: Row, defaults: Row) -> Request:
     if not isinstance(row, Mapping):
         raise ValueError("Pass a video and a question, or dicts that each hold a `video` and a `question`.")

@@ -1,16 +1,14 @@
-"""Each of some questions asked of each of some videos, as rows that `prepare custom` takes back."""
+"""Each of some questions asked of every video in a folder, as a CSV file that `prepare custom` takes back."""
 
 import json
 import logging
-import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from mmft_hf.datasets_scripts.custom_columns import MODEL_LABELLED
-from mmft_hf.datasets_scripts.video_files import videos_in
 from mmft_hf.evaluation.exports import write_csv
 from mmft_hf.files import write_json
 from mmft_hf.media.provenance import digest, fingerprint
@@ -18,41 +16,13 @@ from mmft_hf.media.subtitles import find_subtitles
 from mmft_hf.outputs import check_output
 from mmft_hf.processes import process_group
 from mmft_hf.progress import progress_bar
+from mmft_hf.serving.asking import videos_of
 from mmft_hf.serving.pipeline import VideoQuestionAnsweringPipeline
 
 logger = logging.getLogger(__name__)
 
 Rows = list[dict[str, Any]]
 _VIDEOS_PER_ROUND = 8  # processes meet this often, so that none waits past the collectives' time limit
-
-
-def listed(videos: Any) -> list[Path]:
-    """The videos in a folder, or those of a list."""
-    if not isinstance(videos, str | os.PathLike):
-        return list(map(Path, videos))
-    if not Path(videos).is_dir():
-        return [Path(videos)]
-    if not (found := videos_in(Path(videos))):
-        raise ValueError(f"{videos} holds no videos.")
-    return found
-
-
-def answer_videos(
-    ask: VideoQuestionAnsweringPipeline, videos: Sequence[Path], questions: Sequence[str], **options: Any
-) -> Iterator[Rows]:
-    """Each video's rows. One that cannot be read gets its `error`, and stops no other."""
-    with progress_bar("Answering", len(videos)) as progress:
-        for video in videos:
-            yield _rows(ask, video, questions, options)
-            progress.update()
-
-
-def _rows(ask: VideoQuestionAnsweringPipeline, video: Path, questions: Sequence[str], options: dict[str, Any]) -> Rows:
-    found = ask([video] * len(questions), list(questions), **options)
-    return [
-        {"video": str(video), "question": question} | best | {"error": best.get("error")}
-        for question, (best, *_) in zip(questions, found, strict=True)
-    ]
 
 
 def answer_folder(
@@ -67,7 +37,7 @@ def answer_folder(
         run: anything that tells this model from others, as JSON.
     """
     check_output(out)
-    videos, group = listed(folder.resolve()), process_group()
+    videos, group = videos_of(folder.resolve()), process_group()
     rank, size = (group.process_index, group.num_processes) if group else (0, 1)
     waiting, job = out.with_name(f".{out.name}.parts"), digest([run, questions, options])
     states = ((str(it), fingerprint(it), fingerprint(find_subtitles(it))) for it in videos)
@@ -82,7 +52,7 @@ def answer_folder(
             if group:
                 group.wait_for_everyone()
             for video in left[first : first + _VIDEOS_PER_ROUND * size][rank::size]:
-                write_json(files[video], _rows(ask, video, questions, options))
+                write_json(files[video], ask.ask_all([video], questions, **options))
                 progress.update(min(size, len(left) - progress.n))
     if group:
         group.wait_for_everyone()

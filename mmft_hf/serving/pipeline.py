@@ -18,9 +18,10 @@ from mmft_hf.modeling.base import VideoQAConfig, VideoQAModel
 from mmft_hf.modeling.priors import has_answerer
 from mmft_hf.modeling.processing import VideoQAProcessor
 from mmft_hf.names import Precision
+from mmft_hf.progress import progress_bar
 from mmft_hf.replies import Reply
 from mmft_hf.run_folder import CONFIG_FILE, METRICS_FILE, RECIPE_FILE, save_model
-from mmft_hf.serving.asking import ASKING, READING, Request, Row, answer_requests, request_of, rows_of
+from mmft_hf.serving.asking import ASKING, READING, Request, Row, answer_requests, request_of, rows_of, videos_of
 
 logger = logging.getLogger(__name__)
 
@@ -105,10 +106,13 @@ class VideoQuestionAnsweringPipeline(Pipeline):
         Returns:
             A row for each pair, with its `video`, `question`, `answer`, `score`, `moments`, `doubt` and `error`.
         """
-        from mmft_hf.serving.folders import answer_videos, listed
-
-        asked = [questions] if isinstance(questions, str) else list(questions)
-        return [row for rows in answer_videos(self, listed(videos), asked, **options) for row in rows]
+        asked, files, rows = [questions] if isinstance(questions, str) else list(questions), videos_of(videos), []
+        with progress_bar("Answering", len(files), hidden=len(files) == 1) as progress:
+            for video in files:
+                for question, (best, *_) in zip(asked, self([video] * len(asked), asked, **options), strict=True):
+                    rows.append({"video": str(video), "question": question, **best, "error": best.get("error")})
+                progress.update()
+        return rows
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         options.pop("local_files_only", None)  # `pipeline` has used it, and hands it on

@@ -22,7 +22,7 @@ from mmft_hf.training.priors import HeldOut
 
 logger = logging.getLogger(__name__)
 
-_ORDINARY = 0.985  # each limit lets this share of held-out questions pass
+_ORDINARY = 0.99  # each limit lets this share of held-out questions pass
 # Held-out videos show the same people and places. A new person lies further out, at about a fifth of the features'
 # length, and unrelated footage at their whole length.
 _VIDEO_MARGIN, _LEAST_VIDEO_NOVELTY = 1.4, 0.5

@@ -5,7 +5,7 @@ import pytest
 from cachetools import LRUCache
 from media_samples import numbered, processor_for, write_video
 
-from mmft_hf.media import reader
+from mmft_hf.media import memory
 from mmft_hf.media.reader import extract
 
 
@@ -27,7 +27,7 @@ def test_decoded_frames_are_known_by_their_content(spec):
 
 
 def test_the_cache_is_bounded(spec, monkeypatch):
-    monkeypatch.setattr(reader, "_cache", LRUCache(3000, reader._cache.getsizeof))
+    monkeypatch.setattr(memory, "recent", LRUCache(3000, memory.recent.getsizeof))
     processor = processor_for(spec, ["appearance"])
     oldest, _, newest = (extract(numbered(2, first), processor)["appearance"] for first in (1, 2, 3))
     assert extract(numbered(2, 3), processor)["appearance"] is newest

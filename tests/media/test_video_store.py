@@ -17,7 +17,6 @@ from mmft_hf.data.inputs import available_inputs
 from mmft_hf.datasets_scripts.prepare import prepare
 from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.media import hcrn as hcrn_files
-from mmft_hf.media import work
 from mmft_hf.media.reader import extract
 from mmft_hf.media.store import Store
 from mmft_hf.modeling.feature_spec import FeatureSpec
@@ -62,7 +61,7 @@ def gather_elsewhere(table, spec, before="", after="", launcher=()):
 
 
 def test_questions_share_views_that_equal_what_the_reader_gives(videos, spec, monkeypatch):
-    monkeypatch.setattr(work, "_FRAMES_AT_ONCE", 12)
+    monkeypatch.setattr("mmft_hf.media.extraction._FRAMES_AT_ONCE", 12)
     table, questions = make_table(videos, ["0.gif", "0.gif", ("0.gif", 0, 1), ("0.gif", 1, 2), "1.gif"])
     shipped = available_inputs(table) - {"colours"}  # which the third model's test registers
     assert shipped == {"subtitles", "concepts", "vqa_tokens", *FEATURES}

@@ -18,8 +18,17 @@ def test_each_kind_of_guess_has_its_reason(colours, tmp_path):
     assert ask(clip, QUESTION)[0]["doubt"] is None
     assert "question is unlike" in ask(clip, "What is the capital of France?")[0]["doubt"]
     assert "blank" in ask(write_video(tmp_path / "black.mp4", numbered(1).repeat(10, 0)), QUESTION)[0]["doubt"]
-    assert "video is unlike" in ask(write_video(tmp_path / "bars.mp4", numbered(10, 80)), QUESTION)[0]["doubt"]
     assert "This is a guess" in ask.explain(clip, "Who won?")
+
+
+def test_other_footage_is_doubted(quick, siglip, tmp_path):
+    table = mmft_hf.prepare(make_clips(tmp_path, ("red", "crimson")) / "questions.csv", tmp_path / "table")
+    ask = mmft_hf.train("gnnm-small", table, tmp_path / "run", **quick | {"appearance_backbone": siglip})
+    write_clip(tmp_path / "other.gif", "aqua", 0)
+    own, other = (
+        best["doubt"] or "" for best, *_ in ask([tmp_path / "clips/15.gif", tmp_path / "other.gif"], QUESTION)
+    )
+    assert "video is unlike" in other and "video is unlike" not in own
 
 
 def test_zero_shot_doubts_what_it_cannot_know(colours, answerers):
@@ -73,7 +82,8 @@ def test_the_report_has_scores_with_and_without_doubt_and_counts_stills(colours,
     write_clip(tmp_path / "a.gif", "red", 99)
     write_video(tmp_path / "still.mp4", numbered(1, 80))
     rows = [
-        {"video": video, "question": QUESTION, "answer": it} for video, it in (("a.gif", "red"), ("still.mp4", "no"))
+        {"video": "a.gif", "question": QUESTION, "answer": "red"},
+        {"video": "still.mp4", "question": "Who won?", "answer": "Ann"},
     ]
     report = mmft_hf.evaluate(colours, mmft_hf.prepare(rows, tmp_path / "table", videos=tmp_path, split="test"))
     assert report.doubt | {"reasons": 0} == {"share": 0.5, "accuracy_doubted": 0, "accuracy_undoubted": 1, "reasons": 0}

@@ -145,7 +145,7 @@ def test_normalisation_is_read_wherever_it_is_saved_and_never_guessed(tmp_path):
 
 def test_a_hub_models_features_from_a_guessed_normalisation_are_made_again(project, quick, monkeypatch):
     backbone, table = str(quick["appearance_backbone"]), mmft_hf.Table.open(project / "data")
-    monkeypatch.setattr("mmft_hf.media.kinds.revision_of", lambda *_: "commit")
+    monkeypatch.setattr("mmft_hf.media.pretrained.revision_of", lambda *_: "commit")
     spec = replace(mmft_hf.FeatureSpec(image_size=16, appearance_backbone=backbone), revisions={backbone: "commit"})
 
     def features():

@@ -25,7 +25,7 @@ def test_metadata_holds_the_score_and_its_controls(mmft, copy_of):
     add_to_recipe(run, encoder="owner/bert")
     write_card(run)
     card, report = ModelCard.load(run / "README.md"), read_json(run / "metrics.json")["evaluations"][-1]
-    assert card.data.license == "apache-2.0" and card.data.base_model == ["owner/bert", "openai/whisper-base"]
+    assert card.data.license == "apache-2.0" and card.data.base_model == ["owner/bert"]
     results = {it.metric_name: it.metric_value for it in card.data.eval_results if it.dataset_split == "test"}
     assert results["Accuracy"] == round(report["accuracy"], 4)
     assert results["Accuracy (no video)"] == round(report["controls"]["no_video"], 4)

@@ -7,7 +7,6 @@ from launching import python, two_processes
 from tiny import run
 
 import mmft_hf
-from mmft_hf.serving import folders
 
 QUESTIONS = ["What colour is it?", "=1+1"]
 
@@ -29,15 +28,15 @@ def rows_of(job):
 
 
 def test_a_stopped_job_goes_on_and_processes_share_it(job, demo, tmp_path, monkeypatch):
-    asked, answer = [], folders._rows
+    asked, answer = [], mmft_hf.VideoQuestionAnsweringPipeline.ask_all
 
-    def stopping(ask, video, *args):
-        asked.append(video.name)
+    def stopping(ask, videos, *args, **options):
+        asked.append(videos[0].name)
         if len(asked) == 4:
             raise KeyboardInterrupt
-        return answer(ask, video, *args)
+        return answer(ask, videos, *args, **options)
 
-    monkeypatch.setattr(folders, "_rows", stopping)
+    monkeypatch.setattr(mmft_hf.VideoQuestionAnsweringPipeline, "ask_all", stopping)
     with pytest.raises(SystemExit):
         run(*job)
     shutil.copy(demo / "samples/test-0.mp4", tmp_path / "videos/0.mp4")
