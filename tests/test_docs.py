@@ -1,5 +1,6 @@
 """The manual's examples run, on tiny data that stands where they expect the real thing."""
 
+import json
 import re
 import runpy
 import shlex
@@ -19,7 +20,7 @@ from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.families.zero_shot import zero_shot
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 REFERENCE = runpy.run_path(str(ROOT / "docs/make_reference.py"))
 STAND_INS = {
     r"\b(RUN|SEED\d|NEW|OLD)\b|mmft-demo/runs/gnnm": "runs/actions",
@@ -29,7 +30,7 @@ STAND_INS = {
     r"accelerate launch train\.py": "mmft-hf train",
 }
 TESTED_ELSEWHERE = re.compile(
-    r"\b(demo|app|push|from-hcrn|priors)\b|me/my-|gnnm-modern"
+    r"\b(demo|app|serve|push|from-hcrn|priors)\b|me/my-|gnnm-modern"
 )  # with a browser, a stand-in Hub and so on
 
 
@@ -89,13 +90,25 @@ def workspace(tmp_path_factory, tvqa_table, command):
     return folder
 
 
-@pytest.mark.parametrize("page", [it for it in PAGES if it.name not in REFERENCE["PAGES"]], ids=lambda page: page.name)
-def test_examples_run(page, workspace, command, tiny_models, answerers, monkeypatch):
+@pytest.fixture
+def in_workspace(workspace, tiny_models, answerers, monkeypatch):
     tiny_frozen = {"vqa_model": str(answerers["blip"]), "reader_model": str(answerers["t5"])}
     monkeypatch.chdir(workspace)
     monkeypatch.setattr("mmft_hf.inference.zero_shot", lambda _: zero_shot(tiny_frozen))
     for name in ("train", "from_recipe"):
         monkeypatch.setattr(mmft_hf, name, partial(getattr(mmft_hf, name), **tiny_models), raising=False)
+
+
+def test_the_tutorial_runs(in_workspace):
+    names = {}
+    for cell in json.loads((ROOT / "docs/tutorial.ipynb").read_text())["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), names)
+    assert names["reply"].json()["answer"] == names["ask"](names["clip"], "What colour is it?")[0]["answer"]
+
+
+@pytest.mark.parametrize("page", [it for it in PAGES if it.name not in REFERENCE["PAGES"]], ids=lambda page: page.name)
+def test_examples_run(page, in_workspace, command):
     for block in examples(page, "sh"):
         for line in block.splitlines():
             if line.startswith("mmft-hf") and not TESTED_ELSEWHERE.search(line) and page.name != "hub.md":

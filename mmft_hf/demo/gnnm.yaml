@@ -11,7 +11,7 @@ image_size: 56
 
 select_on: validation
 num_train_epochs: 14
-per_device_train_batch_size: 24
+total_batch_size: 24
 questions_per_video: 3
 learning_rate: 2.0e-3
 warmup_steps: 0.05

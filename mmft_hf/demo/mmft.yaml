@@ -14,7 +14,7 @@ concept_interval: 2.0
 
 select_on: validation
 num_train_epochs: 6
-per_device_train_batch_size: 16
+total_batch_size: 16
 learning_rate: 2.0e-4
 new_layer_rate_factor: 10
 warmup_steps: 0.1

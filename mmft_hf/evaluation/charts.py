@@ -53,11 +53,10 @@ def training_charts(training: Mapping[str, Any], metric: str, streams: Mapping[s
     def line(key: str) -> Points:
         return [(entry["step"], entry[key]) for entry in history if key in entry]
 
-    scores = {"model": line(f"eval_{metric}")}
-    if len(streams) > 1:
-        scores |= {
-            label: line(f"eval_{metric}_{key}") for key, label in streams.items() if line(f"eval_{metric}_{key}")
-        }
+    def scores(key: str) -> dict[str, Points]:
+        parts = {label: line(f"{key}_{name}") for name, label in streams.items() if len(streams) > 1}
+        return {"model": line(key)} | {label: points for label, points in parts.items() if points}
+
     steps = {"second stage": training.get("first_stage_steps"), "kept": training.get("best_step")}
     marks = {name: step for name, step in steps.items() if step}
 
@@ -69,7 +68,12 @@ def training_charts(training: Mapping[str, Any], metric: str, streams: Mapping[s
         return [LineChart(title, lines, shown, x, metric_axis(values, unit))]
 
     scored = f"{METRIC_NAMES[metric]} on {training.get('selected_on')}"
-    return chart(scored, scores, metric) + chart("Training loss", {"loss": line("loss")}, "loss")
+    subset = chart(f"{scored}, listed ids", scores(f"eval_subset_{metric}"), metric)
+    return (
+        chart(scored, scores(f"eval_{metric}"), metric)
+        + subset
+        + chart("Training loss", {"loss": line("loss")}, "loss")
+    )
 
 
 def confusion_matrix(predictions: Iterable[Mapping[str, Any]]) -> dict[Any, dict[Any, int]]:

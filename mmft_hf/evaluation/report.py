@@ -15,12 +15,13 @@ from mmft_hf.data.inputs import VideoInputs
 from mmft_hf.data.seen import SeenVideos
 from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.evaluation import trust
-from mmft_hf.evaluation.benchmarks import OTHERS, paper_figure, question_families
+from mmft_hf.evaluation.benchmarks import OTHERS, question_families
 from mmft_hf.evaluation.controls import guess_without_video, probe_answers, swap_videos
 from mmft_hf.evaluation.ensemble import Answers, Ensemble
 from mmft_hf.evaluation.findings import CROSS_VALIDATION, Findings
 from mmft_hf.evaluation.member import Member
 from mmft_hf.evaluation.page import render_page
+from mmft_hf.evaluation.papers import paper_figure
 from mmft_hf.evaluation.records import chose_checkpoint_on, cross_validation_on, read_metrics
 from mmft_hf.evaluation.scoring import Baseline, Scorer
 from mmft_hf.evaluation.subsets import default_split, with_ids
@@ -117,7 +118,7 @@ def evaluate_runs(
     if len(names) == 1 and len({question.video_id for question in report.counted}) < _FEW_VIDEOS:
         report.cross_validation = cross_validation_on(names[0], table)
     if table.is_official(split) and report.coverage == 1 and not (report.subset or hide_spans):
-        report.paper = paper_figure(table, split, predictors[: len(names)])
+        report.paper = paper_figure(table, split, names)
     return report
 
 

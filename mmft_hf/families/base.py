@@ -132,6 +132,10 @@ class ModelFamily:
     def fit(self, model: Any, processor: Any, plan: TrainingPlan, sample: TrainingSample) -> None:
         """Fit what takes no gradient, once the pretrained or inherited weights are in place."""
 
+    def xavier_modules(self, model: Any) -> list[nn.Module]:
+        """Those whose linear and recurrent layers the setting `xavier` starts."""
+        return [model]
+
     def output_layers(self, model: Any) -> list[nn.Linear]:
         """Those that start at zero beside a frozen answerer, so that training begins from its answers."""
         return []

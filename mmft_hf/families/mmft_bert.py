@@ -74,6 +74,9 @@ class MMFTBertFamily(ModelFamily):
         # Saving records only the one Auto class.
         model.config.auto_map = {"AutoModelForMultipleChoice": "modeling_mmft_bert.MMFTBertForMultipleChoice"}
 
+    def xavier_modules(self, model: Any) -> list[nn.Module]:
+        return [model.classifier, model.stream_classifiers]  # the authors' fusion layer starts as torch's does
+
     def output_layers(self, model: Any) -> list[nn.Linear]:
         return [model.classifier.score]
 

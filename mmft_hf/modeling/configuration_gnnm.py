@@ -24,6 +24,7 @@ class GNNMConfig(VideoQAConfig):
         encoder_config: a Hub text encoder. Without one, text is read by word vectors and a BiLSTM.
         freeze_encoders: leave that encoder's weights as they are.
         vocab_size, word_size: the shape of the word vectors.
+        text_projection: a linear layer after that BiLSTM. HCRN has none.
         standardize_features, feature_dropout: scale the features as on the training videos, and drop some in training.
         scene_noise: how far training moves a video's mean features toward another's, so that who is in it and where
             matter less than what happens.
@@ -49,6 +50,7 @@ class GNNMConfig(VideoQAConfig):
     freeze_encoders: bool = False
     vocab_size: int = 8000
     word_size: int = 300
+    text_projection: bool = True
     dropout: float = 0.15
     standardize_features: bool = False
     feature_dropout: float = 0.0
@@ -66,6 +68,8 @@ class GNNMConfig(VideoQAConfig):
         check_at_least(1, self, "word_size")
         if not (0 <= self.dropout < 1 and 0 <= self.feature_dropout < 1):
             raise ValueError("dropout and feature_dropout must be from 0 to below 1.")
+        if self.text_size % 2 and not self.text_projection:
+            raise ValueError("Without text_projection, hidden_size must be even.")
         if self.two_stage and not self.hidden_size:
             raise ValueError("The warm-up reads the video alone, so it needs a hidden_size above 0.")
         if self.count_range is not None and (len(self.count_range) != 2 or self.count_range[0] > self.count_range[1]):

@@ -31,7 +31,7 @@ class BiLSTMReader(nn.Module):
         self.dropout = nn.Dropout(config.dropout)
         self.words = nn.Embedding(config.vocab_size, config.word_size)
         self.directions = nn.ModuleList(LastStateLSTM(config.word_size, half) for _ in range(2))
-        self.project = nn.Linear(2 * half, config.text_size)
+        self.project = nn.Linear(2 * half, config.text_size) if config.text_projection else nn.Identity()
 
     def forward(self, input_ids: Tensor, lengths: list[int]) -> Tensor:
         words = self.dropout(self.words(input_ids)).tanh()

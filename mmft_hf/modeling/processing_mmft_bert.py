@@ -1,5 +1,6 @@
 """From a question, its choices and a video's words to MMFT-BERT's packed tokens."""
 
+import random
 from collections.abc import Iterator, Sequence
 from dataclasses import InitVar, dataclass, field
 from itertools import chain
@@ -78,6 +79,8 @@ class MMFTBertProcessor(VideoQAProcessor):
             rule, by which a span of NaN means 10 to 30 seconds.
         truncation: "relevance" keeps the subtitles that best match the question and choices; "end" keeps the first.
         token_types: tell the encoder which tokens are the choice's. The paper's program does not.
+        concept_commas: put commas between concepts. The paper's program does not; they take about 30% of the tokens.
+        shuffle_concepts: the paper's check that their order does not matter. A question always gets the same order.
     """
 
     model_settings = ("streams", "single_bert", "layout", "word_marks", "priors")
@@ -92,6 +95,8 @@ class MMFTBertProcessor(VideoQAProcessor):
     window_margin: float = 2.0
     truncation: Literal["relevance", "end"] = "relevance"
     token_types: bool = True
+    concept_commas: bool = True
+    shuffle_concepts: bool = False
     word_overlap: InitVar[bool] = False
 
     def __post_init__(self, word_overlap: bool) -> None:  # type: ignore[override]
@@ -142,7 +147,10 @@ class MMFTBertProcessor(VideoQAProcessor):
                 cues, span, self.window_margin if stream is SUBTITLES else 0, inputs.get("choices")
             )
         if stream is CONCEPTS:
-            return [Passage(" , ".join(unique_labels([passage.text for passage in passages])), True)]
+            labels = unique_labels([passage.text for passage in passages])
+            if self.shuffle_concepts:
+                random.Random(inputs["question"]).shuffle(labels)
+            return [Passage((" , " if self.concept_commas else " ").join(labels), True)]
         return passages
 
     def span(self, inputs: Inputs) -> Span | None:

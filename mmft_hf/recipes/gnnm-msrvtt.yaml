@@ -1,3 +1,3 @@
 # GNNM-VQA as its paper trains it: 35.76% on MSRVTT-QA there.
 base: gnnm-msvd
-per_device_train_batch_size: 64
+total_batch_size: 64

@@ -8,7 +8,7 @@ motion_scale: 0.1
 priors: [probe]
 
 num_train_epochs: 60
-per_device_train_batch_size: 36
+total_batch_size: 36
 questions_per_video: 3
 learning_rate: 8.0e-4
 warmup_steps: 0.05

@@ -9,7 +9,7 @@ window_margin: 8
 max_length: 192
 
 num_train_epochs: 2
-per_device_train_batch_size: 16
+total_batch_size: 16
 learning_rate: 7.0e-5
 new_layer_rate_factor: 20
 warmup_steps: 0.1

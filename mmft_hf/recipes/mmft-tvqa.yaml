@@ -15,16 +15,23 @@ use_time_spans: true
 window: tvqa
 truncation: end
 token_types: false
+concept_commas: false
 
 # Only the +Img ablation reads frames.
 appearance_backbone: microsoft/resnet-101
 image_size: 224
 
+xavier: true
+bf16: false
 select_on: validation
+eval_strategy: steps
+eval_steps: 800
 num_train_epochs: 10
-per_device_train_batch_size: 8
+total_batch_size: 8
 learning_rate: 2.0e-5
 lr_scheduler_type: constant
-weight_decay: 1.0e-5
+# The authors' loss is a sum over the batch of 8, and ours a mean. These are their 1e-5 and 1e-8 on our scale.
+weight_decay: 1.25e-6
+adam_epsilon: 1.25e-9
 l2_weight_decay: true
 max_grad_norm: 0

@@ -38,7 +38,7 @@ class MicroBatchSampler(Sampler[Any]):
 
     def __init__(self, examples: Sequence[Example], args: VideoQAArguments):
         self.examples, self.args, self.epoch = examples, args, 0
-        self.steps_per_epoch = math.ceil(len(examples) / args.total_batch_size)
+        self.steps_per_epoch = math.ceil(len(examples) / args.questions_per_step)
         videos: dict[Any, int] = {}
         keys = (example.video_key or index for index, example in enumerate(examples))
         self.video_of = np.array([videos.setdefault(key, len(videos)) for key in keys])
@@ -49,8 +49,8 @@ class MicroBatchSampler(Sampler[Any]):
     def __iter__(self) -> Iterator[MicroBatch]:
         args, order = self.args, self._order()
         count = args.gradient_accumulation_steps * args.world_size
-        for first in range(0, len(order), args.total_batch_size):
-            batch = order[first : first + args.total_batch_size]
+        for first in range(0, len(order), args.questions_per_step):
+            batch = order[first : first + args.questions_per_step]
             for part in self._divide(batch, count)[args.process_index :: args.world_size]:
                 # A process with nothing to do must still join the backward pass.
                 yield MicroBatch((part if len(part) else batch[:1]).tolist(), count * len(part) / len(batch))

@@ -160,6 +160,8 @@ class Builder:
         return model
 
     def _load_pretrained(self, model: VideoQAModel) -> None:
+        for module in self.family.xavier_modules(model) if self.sources.xavier else ():
+            module.apply(_start_by_xavier)
         if self.sources.encoder:
             source = ModelSource(self.sources.encoder).load(AutoModel, model.config.encoder_config)
             for encoder in model.text_encoders:
@@ -187,6 +189,14 @@ def load_encoder_config(name: str, layer: int = -1) -> PretrainedConfig:
     config.dtype = torch.float32
     config.name_or_path = ""  # it may be a local path, and the config gets published
     return config
+
+
+def _start_by_xavier(layer: nn.Module) -> None:
+    """As HCRN does. Pretrained weights are loaded over these."""
+    if isinstance(layer, nn.Embedding):
+        nn.init.uniform_(layer.weight, -1, 1)
+    for weight in layer.parameters(recurse=False) if isinstance(layer, nn.Linear | nn.LSTM) else ():
+        (nn.init.xavier_uniform_ if weight.ndim > 1 else nn.init.zeros_)(weight)
 
 
 def _sample_features(

@@ -12,7 +12,7 @@ from mmft_hf.run_folder import PROCESSOR_FILE
 _SOURCES = (  # the settings that take a Hub id or a path
     *("encoder", "word_vectors", "motion_weights", "init_from"),
     *("appearance_backbone", "motion_backbone", "speech_model", "detector", "vqa_model", "reader_model"),
-    "search_model",
+    *("search_model", "subset_ids"),
 )
 _ROOTED = re.compile(r"(\.{1,2}|~\w*|[A-Za-z]:|file:)?[/\\].")
 

@@ -61,7 +61,7 @@ class Recipe:
         trainable = [name for name, family in FAMILIES.items() if family.tasks]
         if model_type not in trainable:
             raise ValueError(f"{source} needs a `base` recipe, or a `model_type` of {' or '.join(trainable)}.")
-        settings = {name: _typed(model_type, name, value) for name, value in (written | overrides).items()}
+        settings = {name: _typed(model_type, name, value) for name, value in _over(written, overrides).items()}
         if "init_from" in written:  # such a recipe is about changes to that run, like a command line
             overrides |= _entries(Path(source))
         return cls(Path(source).stem, model_type, settings, frozenset(overrides.keys() & settings))
@@ -94,7 +94,12 @@ def _read(source: str, folder: Path, seen: list[Path]) -> dict[str, Any]:
         raise ValueError(f"{source} is its own base.")
     content = _entries(path)
     base = content.pop("base", None)
-    return (_read(str(base), path.parent, [*seen, path]) if base else {}) | content
+    return _over(_read(str(base), path.parent, [*seen, path]) if base else {}, content)
+
+
+def _over(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    replaced = {"total_batch_size"} if "per_device_train_batch_size" in changes else set()
+    return {name: value for name, value in base.items() if name not in replaced} | changes
 
 
 def _entries(path: Path) -> dict[str, Any]:

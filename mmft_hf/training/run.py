@@ -21,6 +21,7 @@ from mmft_hf.datasets_scripts.table import CUSTOM, Table
 from mmft_hf.evaluation.findings import CROSS_VALIDATION
 from mmft_hf.evaluation.records import as_record, read_metrics
 from mmft_hf.evaluation.report import Report, cross_validated, evaluate_predictor
+from mmft_hf.evaluation.subsets import read_ids, with_ids
 from mmft_hf.evaluation.wording import headline
 from mmft_hf.files import write_json, write_text
 from mmft_hf.hub import open_repository, push
@@ -89,11 +90,15 @@ class _Run:
         self.checkpoints = Checkpoints(Path(args.output_dir))
         self.identity = {name: value for name, value in recipe.settings.items() if name not in FREE_TO_CHANGE}
         self.identity |= {"model_type": recipe.model_type, "dataset": table.fingerprint}
-        self.identity["batch size"] = args.total_batch_size
+        self.identity["batch size"] = args.questions_per_step
         self.checkpoints.check(self.identity, overwrite)
-        self.train_rows, self.selection_rows, self.selected_on = split_for_training(
-            table, Selection(**recipe.of(Selection))
-        )
+        selection = Selection(**recipe.of(Selection))
+        self.train_rows, self.selection_rows, self.selected_on = split_for_training(table, selection)
+        self.subset: list[Question] = []
+        if selection.subset_ids:
+            if not self.selection_rows:
+                raise ValueError("subset_ids would do nothing here: no questions choose the checkpoint.")
+            self.subset = with_ids(self.selection_rows, read_ids(Path(selection.subset_ids)), str(self.selected_on))
         self.builder = Builder(recipe, table, self.train_rows)
 
     def gather(self, store: str | Path | None, skip_missing: bool) -> None:
@@ -132,7 +137,9 @@ class _Run:
 
         self.trainer = trainer = make_trainer(model, args, train_dataset=train, eval_dataset=selection)
         choosing = f"{len(selection):,} of {self.selected_on} choose the" if selection else "keeping the last"
-        logger.info("Training on %s questions; %s checkpoint.", f"{len(trainer.train_dataset):,}", choosing)
+        size = f"{len(trainer.train_dataset):,} questions, {args.questions_per_step:,} in a step"
+        logger.info("Training on %s; %s checkpoint.", size, choosing)
+        trainer.subset_ids = {question.id for question in self.subset}
         trainer.accelerator.wait_for_everyone()
         if args.should_save:
             self.checkpoints.start(self.identity)
@@ -196,6 +203,7 @@ class _Run:
             "selected_on": self.selected_on if self.selection_rows else None,
             "best_step": trainer.best_step(),
             "first_stage_steps": trainer.first_stage_steps,
+            "batch_size": self.args.questions_per_step,
             "processes": self.args.world_size,
             "seconds": self.seconds,
             "history": trainer.state.log_history,

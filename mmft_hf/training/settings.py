@@ -13,7 +13,7 @@ from mmft_hf.modeling.formats import check_at_least
 
 # The Trainer's settings that a recipe may name. The first change no weight, so a resumed run may change them.
 FREE_TO_CHANGE = {
-    *("per_device_train_batch_size", "gradient_accumulation_steps"),  # as long as their product stays
+    *("total_batch_size", "per_device_train_batch_size", "gradient_accumulation_steps"),  # as long as the total stays
     *("gradient_checkpointing", "gradient_checkpointing_kwargs", "activation_checkpointing"),
     *("activation_checkpointing_kwargs", "save_steps", "disable_tqdm"),
     *("logging_strategy", "logging_steps", "logging_first_step", "log_level", "log_level_replica", "log_on_each_node"),
@@ -37,6 +37,7 @@ class Sources:
         encoder: a Hub text encoder. Without one, GNNM-VQA reads text with word vectors and a BiLSTM.
         encoder_layer: the layer whose [CLS] state is read: from 1, or from the end if negative.
         word_vectors: GloVe's text or zip file, or "owner/repository/file" on the Hub. Without it they start at random.
+        xavier: start new layers as the paper's program does, by Xavier's rule, and not as torch does.
         motion_weights: the weight file of the motion backbone "resnext101".
         max_answers: how many of the commonest training answers an open-ended model can give.
         init_from: a trained run to fine-tune. The model's and processor's settings are then that run's.
@@ -45,6 +46,7 @@ class Sources:
     encoder: str | None = None
     encoder_layer: int = -1
     word_vectors: str | None = None
+    xavier: bool = False
     motion_weights: str | None = None
     max_answers: int = 4000
     init_from: str | None = None
@@ -65,12 +67,15 @@ class Selection:
         holdout_pattern: videos whose ids give the same match for this regular expression are held out together. The
             default keeps a TV episode's clips together.
         train_fraction: train on this share of the training videos.
+        subset_ids: a file of ids, as for `evaluate --ids`. They must be among those that choose the checkpoint, and
+            get curves of their own, by stream, in the log and on the `explain` page.
     """
 
     select_on: Literal["auto", "validation", "holdout", "cross-validation"] = "auto"
     holdout_fraction: float = 0.1
     holdout_pattern: str = r"(?i)^.*s\d+e\d+"
     train_fraction: float = 1.0
+    subset_ids: str | None = None
 
     def __post_init__(self) -> None:
         if not (0 <= self.holdout_fraction < 1 and 0 < self.train_fraction <= 1):
@@ -89,6 +94,8 @@ class VideoQAArguments(TrainingArguments):
 
     Args:
         bf16: by default, on where the hardware has bfloat16.
+        total_batch_size: the questions in a step, however many processes and accumulation steps share them. Naming
+            `per_device_train_batch_size` on top of a recipe takes its place.
         l2_weight_decay: use Adam, with `weight_decay` added to every gradient, in place of AdamW.
         new_layer_rate_factor: multiplies the rate of everything but a pretrained text encoder.
         halve_every: halve the rate after every so many epochs.
@@ -99,6 +106,7 @@ class VideoQAArguments(TrainingArguments):
     """
 
     bf16: bool | None = None
+    total_batch_size: int | None = None
     l2_weight_decay: bool = False
     new_layer_rate_factor: float = 1.0
     halve_every: int | None = None
@@ -128,6 +136,9 @@ class VideoQAArguments(TrainingArguments):
             if getattr(self, f"activation_{name}", "absent") is None:
                 setattr(self, f"activation_{name}", getattr(self, f"gradient_{name}"))
         super().__post_init__()
+        if self.total_batch_size is not None:
+            check_at_least(1, self, "total_batch_size")
+            self.per_device_train_batch_size: int = -(-self.total_batch_size // self._parts_of_a_batch)
         self.mixed_precision = "bf16" if self.bf16 else "fp16" if self.fp16 else "no"
         if absent := set(self.report_to) - set(get_available_reporting_integrations()):
             raise ValueError(f"report_to names {min(absent)}, which is unknown or not installed.")
@@ -151,5 +162,9 @@ class VideoQAArguments(TrainingArguments):
         return min(super().n_gpu, 1)
 
     @property
-    def total_batch_size(self) -> int:
-        return self.per_device_train_batch_size * self.gradient_accumulation_steps * self.world_size
+    def questions_per_step(self) -> int:
+        return self.total_batch_size or self.per_device_train_batch_size * self._parts_of_a_batch
+
+    @property
+    def _parts_of_a_batch(self) -> int:
+        return self.gradient_accumulation_steps * self.world_size

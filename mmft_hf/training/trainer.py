@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +72,7 @@ class VideoQATrainer(Trainer):
         self.checkpoints = Checkpoints(Path(args.output_dir))
         self.saved_steps: set[int] = set()
         self.keeps_checkpoints = True
+        self.subset_ids: Collection[str] = ()  # of the questions in `eval_dataset` that are also scored apart
 
     def train(self, resume_from_checkpoint: str | bool | None = None, **options: Any) -> Any:
         """Train, and end with the best weights. Returns the stock `TrainOutput`."""
@@ -149,9 +150,12 @@ class VideoQATrainer(Trainer):
         logits |= {f"_{name}": [own[name] for own in parts] for name in parts[0]}
         task, scores = self.task, {}
         truth = list(map(task.true_label, scored.questions))
+        in_subset = [question.id in self.subset_ids for question in scored.questions]
         for stream, rows in logits.items():
-            score = task.question_scores(list(map(task.decode, rows)), truth).mean()
-            scores[f"{metric_key_prefix}_{task.metric}{stream}"] = float(score)
+            own = task.question_scores(list(map(task.decode, rows)), truth)
+            scores[f"{metric_key_prefix}_{task.metric}{stream}"] = float(own.mean())
+            if any(in_subset):
+                scores[f"{metric_key_prefix}_subset_{task.metric}{stream}"] = float(own[in_subset].mean())
         self.log(scores)
         self.control: TrainerControl = self.callback_handler.on_evaluate(self.args, self.state, self.control, scores)
         return scores

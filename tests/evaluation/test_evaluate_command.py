@@ -13,14 +13,16 @@ from tiny import make_tvqa_table, run
 from mmft_hf.data.examples import encode_questions, gather_for
 from mmft_hf.datasets_scripts.table import Table
 from mmft_hf.evaluation import ensemble
-from mmft_hf.evaluation.benchmarks import paper_figure, question_families
+from mmft_hf.evaluation.benchmarks import question_families
 from mmft_hf.evaluation.exports import write_predictions
+from mmft_hf.evaluation.papers import paper_figure
 from mmft_hf.evaluation.records import as_record
 from mmft_hf.evaluation.report import evaluate_runs
 from mmft_hf.evaluation.subsets import read_ids, with_ids
 from mmft_hf.evaluation.wording import as_text
 from mmft_hf.files import read_json, write_json
 from mmft_hf.inference import Predictor
+from mmft_hf.names import RECIPES
 from mmft_hf.tasks import probabilities
 
 LEARNT = ("--num_train_epochs", 8, "--learning_rate", 1e-2, "--dropout", 0)
@@ -133,19 +135,19 @@ def test_id_lists_as_people_save_them(name, content, tvqa_table, tmp_path):
     assert [row.id for row in chosen] == ["46", "50"]
 
 
-def test_the_papers_figure_stands_only_beside_a_whole_official_split(train_mmft, tvqa_table, monkeypatch):
+def test_the_papers_figure_stands_only_beside_a_whole_official_split(train_mmft, tvqa_table, tmp_path, monkeypatch):
     monkeypatch.setattr(Table, "is_official", lambda *_: True)
     table = Table.open(tvqa_table)
-    whole, part = (evaluate_runs(train_mmft(), table, ids=ids, controls=False) for ids in (None, ["46", "50"]))
+    assert evaluate_runs(train_mmft(), table, controls=False).paper is None  # it is not the paper's model
+    papers = shutil.copytree(train_mmft(), tmp_path / "run")
+    shutil.copy(RECIPES / "mmft-tvqa.yaml", papers / "recipe.yaml")
+    whole, part = (evaluate_runs(papers, table, ids=ids, controls=False) for ids in (None, ["46", "50"]))
     assert (whole.paper["value"], whole.paper["by_type"]["why"]) == (0.7355, 0.7692)
     assert "73.55" in as_text(whole)
     assert (part.paper, part.subset, part.score.num_questions) == (None, True, 2)
 
-    predictor = whole.ensemble.members[0].predictor
-    assert paper_figure(table, "validation", [predictor] * 7)["value"] == 0.7497
-    predictor.config.streams, predictor.processor.use_time_spans = ["v", "q"], False
-    assert paper_figure(table, "validation", [predictor])["value"] == 0.4932
-    assert paper_figure(table, "train", [predictor]) is None
+    assert paper_figure(table, "validation", [str(papers)] * 7)["value"] == 0.7497
+    assert paper_figure(table, "train", [str(papers)]) is None
     questions = [replace(whole.questions[0], question_type=word) for word in ("why", "which")]
     assert question_families(table, questions) == ["why", "others"]
 

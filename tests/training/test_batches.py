@@ -16,7 +16,7 @@ VIDEOS = [{"appearance": np.full((2, 2, 3), video, np.float16)} for video in ran
 
 
 def micro_batches(examples, batch_size, world=1, rank=0, accumulation=1, per_video=1):
-    args = SimpleNamespace(seed=0, data_seed=None, total_batch_size=batch_size, questions_per_video=per_video)
+    args = SimpleNamespace(seed=0, data_seed=None, questions_per_step=batch_size, questions_per_video=per_video)
     vars(args).update(world_size=world, process_index=rank, gradient_accumulation_steps=accumulation)
     return list(MicroBatchSampler(examples, args))
 

@@ -89,7 +89,20 @@ def rates(recipe, *overrides, **config):
 def test_mmft_berts_paper_keeps_one_rate_and_decays_every_weight():
     optimizer, _, rest = rates("mmft-tvqa")
     assert rest == [2e-5] * 10
-    assert {group["weight_decay"] for group in optimizer.param_groups} == {1e-5}
+    assert {group["weight_decay"] for group in optimizer.param_groups} == {1e-5 / 8}  # the authors sum over a batch
+
+
+def test_a_recipes_batch_is_a_total_unless_the_user_names_one_for_each_device(monkeypatch):
+    def sizes(**overrides):
+        args = VideoQAArguments("unused", **Recipe.load("mmft-tvqa", overrides).of(VideoQAArguments))
+        return args.questions_per_step, args.per_device_train_batch_size
+
+    monkeypatch.setattr(VideoQAArguments, "world_size", 4)
+    assert [sizes(), sizes(gradient_accumulation_steps=2), sizes(per_device_train_batch_size=4)] == [
+        (8, 2),
+        (8, 1),
+        (16, 4),
+    ]
 
 
 @pytest.mark.parametrize("recipe", [name for name in shipped_recipes() if name.startswith(("gnnm-ms", "gnnm-tgif"))])
