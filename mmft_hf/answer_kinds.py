@@ -1,7 +1,6 @@
 """In a table that mixes yes/no, count and open questions, each gets an answer of its own kind."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -11,7 +10,6 @@ from mmft_hf.priors.wording import as_digits
 from mmft_hf.questions import Question
 
 YES_OR_NO, COUNT, OPEN = "yes/no", "count", "open"
-_LEAST_AGREEMENT = 0.95
 
 
 def question_kind(question: str) -> str:
@@ -25,12 +23,11 @@ def answer_kind(answer: str) -> str:
     return YES_OR_NO if answer in ("yes", "no") else COUNT if answer.isdecimal() else OPEN
 
 
-def reliable_kinds(questions: Sequence[Question]) -> list[str]:
-    """Those that a question's wording foretells, if the answers are of several."""
-    pairs = Counter((question_kind(it.question), answer_kind(str(it.answer))) for it in questions)
-    asked = Counter(question_kind(it.question) for it in questions)
-    is_mixed = len({kind for _, kind in pairs}) > 1
-    return sorted(kind for kind in asked if is_mixed and pairs[kind, kind] >= _LEAST_AGREEMENT * asked[kind])
+def answer_kinds(questions: Sequence[Question], earlier: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """For each kind of question, the kinds of answer that it has had: here, or in an `earlier` training."""
+    pairs = {(question_kind(it.question), answer_kind(str(it.answer))) for it in questions}
+    pairs |= {(asked, kind) for asked, kinds in earlier.items() for kind in kinds}
+    return {asked: sorted(kind for own, kind in pairs if own == asked) for asked, _ in sorted(pairs)}
 
 
 @lru_cache(maxsize=4)

@@ -73,9 +73,9 @@ def export(
     with replacing_folder(out) as draft:
         (draft / EXPORTED_FOLDER).mkdir()
         for name, use in _uses(processor, clips_only).items():
-            source = ModelSource.pinned(name, spec, motion_weights)
+            source = ModelSource.pinned(name, spec, motion_weights, for_text=use.reads_text)
             revisions[name] = source.revision
-            _copy(source, use, copy := draft / EXPORTED_FOLDER / exported_name(name, source.revision))
+            _copy(source, use, copy := draft / EXPORTED_FOLDER / exported_name(name, source.revision, use.reads_text))
             size = sum(file.stat().st_size for file in (copy, *copy.glob("*"))) / 1e6
             purpose = ", to search long videos (--clips-only leaves it out)" if use.only_searches else ""
             logger.info("%s: %s MB%s.", name, f"{size:,.0f}", purpose)

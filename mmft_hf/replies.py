@@ -63,7 +63,7 @@ def reply(
         own = list(islice(results, len(search.spans)))
         readings = [Reading(row, _of_its_kind(predictor, row, prediction)) for row, _, prediction in own]
         row, missing = readings[0].inputs, own[0][1].empty_inputs
-        prediction = _together(task, readings, [it.probability for it in search.to_read])
+        prediction = _together(task, readings, search)
         how_flat = None
         if task.has_probabilities:
             scores = np.array([it["score"] for it in prediction.rank(task, row["choices"], top_k=2)])
@@ -76,18 +76,18 @@ def reply(
 
 
 def _of_its_kind(predictor: Predictor, row: Inputs, prediction: Prediction) -> Prediction:
-    kind = question_kind(row["question"])
-    if kind not in predictor.processor.answer_kinds or row["choices"] or not len(prediction.logits):
+    kinds = predictor.processor.answer_kinds.get(question_kind(row["question"]))
+    if not kinds or row["choices"] or not len(prediction.logits):
         return prediction
-    if not (fits := kinds_of(tuple(predictor.task.answers)) == kind).any():
+    if (fits := np.isin(kinds_of(tuple(predictor.task.answers)), kinds)).all() or not fits.any():
         return prediction
-    others = {text: score for text, score in prediction.others.items() if answer_kind(text) == kind}
+    others = {text: score for text, score in prediction.others.items() if answer_kind(text) in kinds}
     return replace(prediction, logits=np.where(fits, prediction.logits, -np.inf), others=others)
 
 
-def _together(task: Task, readings: Sequence[Reading], chances: Sequence[float]) -> Prediction:
-    """Each reading's answers, by the chance that its moment is the right one. If none is, every choice is as likely."""
-    best = readings[0].prediction
+def _together(task: Task, readings: Sequence[Reading], search: Search) -> Prediction:
+    """Each reading's answers, by the chance that its moment is the right one."""
+    best, chances = readings[0].prediction, [it.probability for it in search.to_read]
     if not (chances and task.has_probabilities):
         return best
     weights, size = np.array(chances) / sum(chances), len(best.logits)
@@ -97,6 +97,6 @@ def _together(task: Task, readings: Sequence[Reading], chances: Sequence[float])
         known += scores[:size]
         others.update(dict(zip(prediction.others, scores[size:], strict=True)))
     if task.has_choices and size:
-        known = sum(chances) * known + (1 - min(sum(chances), 1)) / size
+        known = known + search.chance_of_nothing * (1 / size - known)
     with np.errstate(divide="ignore"):
         return replace(best, logits=np.log(known), others={text: float(np.log(it)) for text, it in others.items()})

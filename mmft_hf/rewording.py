@@ -1,23 +1,21 @@
 """A model that learnt a fixed set of English questions is asked in their words: "at the end" becomes "last"."""
 
-import re
 from collections.abc import Iterator
 from itertools import pairwise
 
 from mmft_hf.modeling.familiarity import Familiarity, Phrase, whole, words_of
 
-# Any phrase of a line may stand for any other. An empty one may be left out, or put in.
+# Any phrase of a line may stand for any other. A line that ends in a comma may be left out.
 _ALIKE = """
 last, lastly, finally, at the end, in the end, at the very end, at last, to finish, final
 first, firstly, initially, at first, at the start, at the beginning, in the beginning, to start, to begin with
-after, following, once done, subsequent to, next after
-before, prior to, ahead of, preceding
-right, just, immediately, directly, straight,
+after, right after, just after, immediately after, directly after, straight after, following, immediately following
+before, right before, just before, immediately before, directly before, prior to, just prior to, preceding
 in the video, in this video, in the clip, in this clip, in the scene, in this scene, here,
 please, exactly, tell me, of all,
 what, which, what action, which action, what activity, what kind of, which kind of, what sort of, what type of
 what is, what's
-does, did, do, will
+does, did, do
 is, was
 are, were
 do, perform, carry out
@@ -45,13 +43,12 @@ def _alternatives() -> dict[Phrase, list[Phrase]]:
 
 
 _ALTERNATIVES = _alternatives()
-_OPTIONAL = [("right",), ("just",), ("the",)]
 
 
 def known_wording(familiarity: Familiarity, question: str) -> str:
     """The question as training had it, or else as it is."""
     words = words_of(question)
-    if len(words) > _MOST_WORDS or re.search(r"\d", question) or familiarity.knows([whole(words)]).all():
+    if len(words) > _MOST_WORDS or familiarity.knows([whole(words)]).all():
         return question
     opening, comma, rest = question.partition(",")  # "After that, what…" is also tried as "What… after that"
     for order in [words, words_of(f"{rest} {opening}")] if comma else [words]:
@@ -74,6 +71,6 @@ def _wordings(familiarity: Familiarity, words: list[str]) -> Iterator[Phrase]:
         steps: list[tuple[Phrase, int]] = [((words[place],), place + 1)]
         for end in range(min(place + 4, len(words)), place, -1):
             steps += [(phrase, end) for phrase in _ALTERNATIVES.get(tuple(words[place:end]), ())]
-        steps += [((*extra, *phrase), end) for extra in _OPTIONAL for phrase, end in steps if phrase]
+        steps += [(("the", *phrase), end) for phrase, end in steps if phrase]
         known = (it for it in reversed(steps) if familiarity.knows(pairwise((begun[-1], *it[0]))).all())
         stack += [((*begun, *phrase), end) for phrase, end in known]

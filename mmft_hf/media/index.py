@@ -1,13 +1,12 @@
 """What is noted of a video before any answer: its outline, and for a long one an index of its pictures."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from mmft_hf.media import sampling
-from mmft_hf.media.frames import Frames, Size
+from mmft_hf.media.frames import Frames, Size, Stills, UnreadableVideo
 from mmft_hf.media.kinds import DecodedVideo, InputKind, register_input
 from mmft_hf.media.store import Value
 from mmft_hf.modeling.formats import Cue, Span
@@ -74,10 +73,12 @@ class PictureIndex(InputKind):
     def compute(self, video: DecodedVideo, selections: Sequence[np.ndarray]) -> Sequence[Value]:
         from mmft_hf.media.backbones import ImageBackbone
 
-        backbone, frames = self.load_model(ImageBackbone), video.frames
+        if isinstance(frames := video.frames, Stills):
+            raise UnreadableVideo("frames alone have no times, by which to tell a long video from a clip")
+        backbone = self.load_model(ImageBackbone)
         indices, size = list(_indexed_frames(frames)), Size(backbone.model.config.image_size)
         vectors, waiting, rows, last = list[np.ndarray](), list[np.ndarray](), [], None
-        with progress_bar(f"Indexing {Path(video.path or 'the frames').name}", len(indices), unit="frame") as progress:
+        with progress_bar(f"Indexing {video.path and video.path.name}", len(indices), unit="frame") as progress:
             for pixels in frames.stream(indices, size):
                 if last is None or (np.abs(pixels - last) > _CHANGED_LEVELS).mean() > _CHANGED_SHARE:
                     waiting.append(pixels)

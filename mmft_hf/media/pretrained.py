@@ -44,8 +44,8 @@ def quietly() -> Iterator[None]:
         logging.set_tqdm_hook(hook)
 
 
-def exported_name(name: str, revision: str) -> str:
-    return f"{PureWindowsPath(name).name}-{digest(revision)[:8]}"
+def exported_name(name: str, revision: str, with_text: bool) -> str:
+    return f"{PureWindowsPath(name).name}-{digest(revision)[:8]}{'' if with_text else '-vision'}"
 
 
 @dataclass(frozen=True)
@@ -57,14 +57,19 @@ class ModelSource:
     weights: Path | None = None
 
     @classmethod
-    def pinned(cls, name: str, spec: FeatureSpec, motion_weights: str | Path | None = None) -> Self:
-        """The model `name` at the spec's revision, or an exported run's copy of it."""
-        revision, weights = (
-            spec.revisions.get(name),
-            Path(motion_weights) if name == RESNEXT and motion_weights else None,
-        )
-        if spec.exported and revision and (copy := Path(spec.exported, exported_name(name, revision))).exists():
-            return cls(name, revision, copy) if name == RESNEXT else cls(str(copy), revision)
+    def pinned(
+        cls, name: str, spec: FeatureSpec, motion_weights: str | Path | None = None, *, for_text: bool = False
+    ) -> Self:
+        """The model `name` at the spec's revision, or an exported run's copy of it, if that has what is needed."""
+        revision = spec.revisions.get(name)
+        for with_text in (True,) if for_text else (True, False):
+            if (
+                spec.exported
+                and revision
+                and (copy := Path(spec.exported, exported_name(name, revision, with_text))).exists()
+            ):
+                return cls(name, revision, copy) if name == RESNEXT else cls(str(copy), revision)
+        weights = Path(motion_weights) if name == RESNEXT and motion_weights else None
         return cls(name, revision_of(name, revision, weights), weights)
 
     @contextmanager

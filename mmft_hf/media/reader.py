@@ -103,18 +103,13 @@ class VideoReader:
             job.error = FileNotFoundError(f"{path}: there is no such video.")
         elif subtitles is not None and not dialogue:
             logger.warning("This model reads no subtitles, so those given are left aside.")
-        elif dialogue and subtitles is not None:
-            job.inputs[dialogue] = _given_subtitles(subtitles)
-        elif dialogue and path and (file := find_subtitles(path)):
+        elif dialogue:
             try:
-                cues = _given_subtitles(file)
+                cues = _dialogue_at_hand(path, subtitles)
             except (ValueError, OSError) as error:  # this video's fault alone
-                job.error = UnreadableVideo(str(error))
+                job.error = error
             else:
-                if len(cues) or path.is_dir():  # an empty file gives way to the video's track or speech
-                    job.inputs[dialogue] = cues
-        elif dialogue and path:
-            _name_unused_subtitles(path, file_state(path))
+                job.inputs |= {} if cues is None else {dialogue: cues}
         return job
 
     def values(self, name: str, jobs: Sequence[Job]) -> list[Any]:
@@ -148,6 +143,17 @@ class VideoReader:
     def _request(self, job: Job, kind: InputKind) -> memory.Request:
         span = Span.of(job.inputs.get("start"), job.inputs.get("end"))
         return memory.Request(job.video, kind, kind.span_for(span, self.processor.use_time_spans))  # type: ignore[arg-type]
+
+
+def _dialogue_at_hand(video: Path | None, subtitles: Subtitles) -> Any:
+    """The subtitles given, or else those beside the video. An empty file there gives way to its track or speech."""
+    if subtitles is not None:
+        return _given_subtitles(subtitles)
+    if video and (file := find_subtitles(video)):
+        return cues if len(cues := _given_subtitles(file)) or video.is_dir() else None
+    if video:
+        _name_unused_subtitles(video, file_state(video))
+    return None
 
 
 @lru_cache(maxsize=64)

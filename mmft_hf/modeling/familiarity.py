@@ -13,8 +13,8 @@ Phrase = tuple[str, ...]
 
 
 def words_of(question: str) -> list[str]:
-    """In lower case, without punctuation, and with one word for all numbers."""
-    return re.findall(r"\w+(?:'\w+)?", re.sub(r"\d+", "0", question.casefold().replace("\u2019", "'")))
+    """In lower case, and without the punctuation between them."""
+    return re.findall(r"\w+(?:[-'./:]\w+)*", question.casefold().replace("\u2019", "'"))
 
 
 def phrases_of(words: Sequence[str], length: int) -> list[Phrase]:

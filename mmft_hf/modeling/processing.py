@@ -68,7 +68,7 @@ class VideoQAProcessor(ProcessorMixin):
         find_moments: let the pipeline and `evaluate` search a video longer than a clip, and read what they find.
             By default they do, unless a paper's rule says how it is read.
         clip_seconds: how long the parts were that it was trained on, if that is known.
-        answer_kinds: of "yes/no", "count" and "open", the kinds of question that only get answers of their own kind.
+        answer_kinds: for "yes/no", "count" and "open" questions, which of those kinds their answers may be.
         open_vocabulary: let `vqa` or `reader` add answers that an open-ended model was not trained on.
         common_words, openings, fixed_questions, probe_answers: what the priors know of the training questions: their
             commonest words; and as hashes their first words, those that fill the table, and the answers to those that
@@ -88,7 +88,7 @@ class VideoQAProcessor(ProcessorMixin):
     window_margin: float = 8.0
     find_moments: bool | None = None
     clip_seconds: float | None = None
-    answer_kinds: list[str] = field(default_factory=list)
+    answer_kinds: dict[str, list[str]] = field(default_factory=dict)
     open_vocabulary: bool = True
     common_words: list[str] = field(default_factory=list)
     openings: list[str] = field(default_factory=list)

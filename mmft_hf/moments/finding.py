@@ -13,6 +13,7 @@ from mmft_hf.media.index import Outline, PictureIndex, Pictures
 from mmft_hf.media.kinds import INPUT_KINDS, Subtitles
 from mmft_hf.modeling.formats import Cue, Span
 from mmft_hf.modeling.processing import Inputs, VideoQAProcessor
+from mmft_hf.modeling.windows import passages_near
 from mmft_hf.moments.base import LONGEST_MOMENT, MOST_MOMENTS, Candidate, Moment, moment
 from mmft_hf.moments.dialogue import DialogueIndex
 from mmft_hf.moments.picture import GENERIC_TEXTS, as_caption, search_pictures
@@ -27,8 +28,10 @@ Fetch = Callable[[str, list[int]], list[Any]]
 _USUAL_CLIP, _USUAL_SCENE, _SHORTEST_SCENE = 60.0, 12.0, 6.0  # seconds
 _LEAST_ODDS, _LEAST_ODDS_OF_SCENE = 0.05, 0.25  # against the best moment, to be read; frames cost more than words
 _AT_AN_END = re.compile(
-    r"\b(?:at|in) the (?:very )?(start|beginning|end)(?: of the (?:video|recording))?\s*(?:[?,.]|$)", re.I
+    r"\b(?:at|in(?! the end(?! of))) the (?:very )?(start|beginning|end)(?: of the (?:video|recording))?\s*(?:[?,.]|$)",
+    re.I,
 )
+_DOUBT_OF_WINDOWS = 0.25  # a wrong window is often near enough to tell the answer; from the TVQA slice's held-out clips
 
 
 @dataclass
@@ -39,12 +42,14 @@ class Search:
         outline: that of the part asked about, if it is known.
         candidates: the moments found, best first.
         to_read: those of them that are read in place of the part asked about.
+        chance_of_nothing: that those tell nothing of the answer.
         is_fruitless: the part is too long to read closely, and nothing in it matches the question.
     """
 
     outline: Cue | None = None
     candidates: list[Candidate] = field(default_factory=list)
     to_read: list[Candidate] = field(default_factory=list)
+    chance_of_nothing: float = 0.0
     is_fruitless: bool = False
 
     @property
@@ -67,11 +72,15 @@ class Search:
 
 
 def _pieces(start: float, end: float, cues: list[Cue]) -> list[Moment]:
+    """A part, in moments. Of too many, those in which most is said; if nothing is, none stands out."""
     edges = np.linspace(start, end, max(math.ceil((end - start) / LONGEST_MOMENT), 1) + 1)
-    return [
+    pieces = [
         moment(first, last, " ".join(cue["text"] for cue in cues if cue["start"] < last and cue["end"] > first))
-        for first, last in pairwise(edges[: MOST_MOMENTS + 1])
+        for first, last in pairwise(edges)
     ]
+    if len(pieces) <= MOST_MOMENTS:
+        return pieces
+    return sorted((it for it in pieces if "text" in it), key=lambda it: -len(it["text"]))[:MOST_MOMENTS]
 
 
 def timed(dialogue: Any) -> list[Cue]:
@@ -82,6 +91,7 @@ def timed(dialogue: Any) -> list[Cue]:
 def _bounds(processor: VideoQAProcessor, row: Inputs, outline: Cue | None, cues: list[Cue]) -> tuple[float, float]:
     """Of the part asked about. Its end is infinite if nothing tells it."""
     start, end = (processor.span(row) or Span()).bounds
+    cues = [] if outline and sees(processor) else cues  # they may run on past the last frame
     known = [*([outline["end"]] if outline else []), *(cue["end"] for cue in cues if math.isinf(end) or outline)]
     return start, max(start, min(end, max(known, default=end)))
 
@@ -123,31 +133,45 @@ def find_moments(
     dialogues, indices = fetched(Subtitles.name, listening), dict[int, DialogueIndex]()
     looking: dict[int, tuple[float, float]] = {}
     for at, (row, search) in enumerate(zip(rows, searches, strict=True)):
-        cues = timed(dialogues.get(at))
+        cues, may_look = timed(dialogue := dialogues.get(at)), looks and bool(search.outline)
         start, end = _bounds(processor, row, search.outline, cues)
-        if not longest < end - start < math.inf:
+        if not longest < end - start < math.inf or (not cues and _is_in_plain_text(row, dialogue)):
             continue
-        if edge := _AT_AN_END.search(row["question"]):
-            length = LONGEST_MOMENT if cues else _scene_length(processor)
-            first = end - length if edge[1].lower() == "end" else start
-            search.candidates = search.to_read = [Candidate(_pieces(first, first + length, cues)[0], 1.0)]
-            continue
-        if cues:
-            if (key := id(dialogues[at])) not in indices:
-                indices[key] = DialogueIndex(cues)
-            _search_dialogue(search, indices[key], row, start, end, may_look=looks and bool(search.outline))
-        if looks and search.outline and not search.candidates:
+        if cues and id(dialogue) not in indices:
+            indices[id(dialogue)] = DialogueIndex(cues)
+        index = indices.get(id(dialogue))
+        if edge := _edge(row["question"], index, start, end, LONGEST_MOMENT if cues else _scene_length(processor)):
+            search.candidates = search.to_read = [Candidate(_pieces(*edge, cues)[0], 1.0)]
+        elif index:
+            _search_dialogue(search, index, row, start, end, may_look)
+        if may_look and not search.candidates:
             looking[at] = start, end
 
     for at, packed in fetched(PictureIndex.name, list(looking)).items():
         if packed is not None:
-            spec = processor.feature_spec
+            spec, search = processor.feature_spec, searches[at]
             texts = embed_texts(spec.search_model, spec, [as_caption(rows[at]["question"]), *GENERIC_TEXTS], options)
             pictures, length = Pictures.unpacked(packed), _scene_length(processor)
-            searches[at].candidates = search_pictures(pictures, texts[0], texts[1:], *looking[at], length)
-            searches[at].to_read = _likely(searches[at].candidates, _LEAST_ODDS_OF_SCENE)
-            searches[at].is_fruitless = not searches[at].candidates
+            search.candidates = search_pictures(pictures, texts[0], texts[1:], *looking[at], length)
+            search.to_read = _likely(search.candidates, _LEAST_ODDS_OF_SCENE)
     return searches
+
+
+def _is_in_plain_text(row: Inputs, dialogue: Any) -> bool:
+    """Whether the question is about words that have no times, and so are all read."""
+    lines = [passage.text for passage in passages_near("" if dialogue is None else dialogue, None, 0)]
+    return routing.needs_dialogue(row["question"], row["choices"], lines)
+
+
+def _edge(
+    question: str, index: DialogueIndex | None, start: float, end: float, length: float
+) -> tuple[float, float] | None:
+    """The first or the last part, if the question names it, and its subject is not spoken of only elsewhere."""
+    if not (edge := _AT_AN_END.search(question)):
+        return None
+    part = (end - length, end) if edge[1].lower() == "end" else (start, start + length)
+    subject = routing.without_saying(question.replace(edge[0], ""))
+    return None if index and index.search(subject, [], start, end) and not index.search(subject, [], *part) else part
 
 
 def _likely(found: list[Candidate], least_odds: float) -> list[Candidate]:
@@ -169,3 +193,4 @@ def _search_dialogue(
     if may_look or words > MAX_WORDS:  # fewer are simply read
         search.to_read = _likely(found, _LEAST_ODDS)
         search.is_fruitless = not found
+        search.chance_of_nothing = _DOUBT_OF_WINDOWS * max(1 - sum(it.probability for it in search.to_read), 0)

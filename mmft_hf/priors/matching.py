@@ -49,7 +49,9 @@ def _tower_class(source: ModelSource) -> type[TextTower]:
 def embed_texts(name: str, spec: FeatureSpec, texts: Sequence[str], options: FrozenOptions) -> np.ndarray:
     """Unit vectors from the text tower of the model `name`."""
     queries = [Query(text.lower(), (), "") for text in texts]
-    return np.concatenate([it.states for it in respond(_tower_class, ModelSource.pinned(name, spec), queries, options)])
+    return np.concatenate(
+        [it.states for it in respond(_tower_class, ModelSource.pinned(name, spec, for_text=True), queries, options)]
+    )
 
 
 class Matching(Prior):

@@ -41,6 +41,10 @@ def names_in(question: str) -> list[str]:
     return [] if question.isupper() or question.istitle() else _NAME.findall(question)
 
 
+def without_saying(question: str) -> str:
+    return _SAYING.sub("", question)
+
+
 def is_yes_or_no(question: str) -> bool:
     return bool(_YES_OR_NO.match(question))
 

@@ -16,7 +16,7 @@ from mmft_hf.media.opening import open_frames
 from mmft_hf.media.reader import Job, VideoReader
 from mmft_hf.modeling.formats import Span
 from mmft_hf.moments.base import as_clock
-from mmft_hf.moments.finding import find_moments, timed
+from mmft_hf.moments.finding import Search, find_moments, timed
 from mmft_hf.priors.base import FrozenOptions
 from mmft_hf.replies import Reply, reply
 
@@ -104,12 +104,7 @@ def answer_requests(
     folder = Path(index or Path(constants.HF_ASSETS_CACHE, "mmft_hf", "index"))
     reader = VideoReader(predictor.processor, index=folder, **reading)
     jobs = [_started(reader, request) for request in requests]
-
-    def fetch(name: str, places: list[int]) -> list[Any]:
-        return reader.values(name, [jobs[place] for place in places])
-
-    rows = [job.asked | job.inputs for job in jobs]
-    searches = find_moments(predictor.processor, rows, fetch, FrozenOptions(predictor.dtype))
+    searches = _searched(reader, jobs, FrozenOptions(predictor.dtype))
     parts = [
         [Job(job.video, job.inputs | span, job.asked, job.error) for span in search.spans]
         for job, search in zip(jobs, searches, strict=True)
@@ -127,6 +122,19 @@ def answer_requests(
             )
     remaining = iter(replies)
     return [error or next(remaining) for error in errors]
+
+
+def _searched(reader: VideoReader, jobs: list[Job], options: FrozenOptions) -> list[Search]:
+    def fetch(name: str, places: list[int]) -> list[Any]:
+        return reader.values(name, [jobs[place] for place in places])
+
+    try:
+        return find_moments(reader.processor, [job.asked | job.inputs for job in jobs], fetch, options)
+    except OSError as error:  # a model cannot be had, which only some of the videos may need
+        if len(jobs) > 1:
+            return [search for job in jobs for search in _searched(reader, [job], options)]
+        jobs[0].error = error
+        return [Search()]
 
 
 def _started(reader: VideoReader, request: Request) -> Job:

@@ -10,7 +10,7 @@ from typing import Any
 
 from mmft_hf.datasets_scripts.custom_columns import MODEL_LABELLED
 from mmft_hf.evaluation.exports import write_csv
-from mmft_hf.files import write_json
+from mmft_hf.files import write_text
 from mmft_hf.media.provenance import digest, fingerprint
 from mmft_hf.media.subtitles import find_subtitles
 from mmft_hf.outputs import check_output
@@ -52,7 +52,9 @@ def answer_folder(
             if group:
                 group.wait_for_everyone()
             for video in left[first : first + _VIDEOS_PER_ROUND * size][rank::size]:
-                write_json(files[video], ask.ask_all([video], questions, **options))
+                rows = ask.ask_all([video], questions, **options)
+                text = json.dumps(rows, ensure_ascii=False)  # a file's name may be in no encoding
+                write_text(files[video], text.encode(errors="replace").decode())
                 progress.update(min(size, len(left) - progress.n))
     if group:
         group.wait_for_everyone()

@@ -143,6 +143,8 @@ def build_service(
             except ValueError as error:
                 message = str(error).replace(str(arguments["subtitles"] or "\0"), "The subtitle file")
                 raise HTTPException(422, kept.without_paths(message)) from None
+            except OSError as error:  # a frozen model cannot be had
+                raise HTTPException(503, kept.without_paths(str(error))) from None
             return Answered(**answers[0], answers=answers, video_id=kept.id)
 
     return app

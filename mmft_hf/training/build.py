@@ -12,7 +12,7 @@ import torch
 from torch import nn
 from transformers import AutoModel, AutoTokenizer, PretrainedConfig
 
-from mmft_hf.answer_kinds import reliable_kinds
+from mmft_hf.answer_kinds import answer_kinds
 from mmft_hf.data.inputs import VideoInputs, available_inputs
 from mmft_hf.datasets_scripts.table import CUSTOM, Table
 from mmft_hf.families.base import ModelFamily, TrainingPlan, TrainingSample
@@ -145,9 +145,9 @@ class Builder:
 
         familiarity = fit_familiarity(config, processor, train, inputs, parent)
         processor.clip_seconds = clip_seconds(train, inputs)
-        processor.answer_kinds = (
-            reliable_kinds(train) if config.task == OpenEnded.name and inputs.table.name == CUSTOM else []
-        )
+        is_own_sheet = config.task == OpenEnded.name and inputs.table.name == CUSTOM
+        knows_kinds = is_own_sheet and (not same_task or processor.answer_kinds)  # of any answers that it inherits, too
+        processor.answer_kinds = answer_kinds(train, processor.answer_kinds) if knows_kinds else {}
         model = self.family.model_class(config)
         with torch.no_grad():
             if parent:

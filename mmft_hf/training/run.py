@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from copy import copy
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -210,7 +211,10 @@ class _Run:
         }
         evaluations = [as_record(self.cross_validation)] if self.cross_validation else []
         if self.selected_on and self.selection_rows:
-            scoring = trainer.predictor(), self.inputs, table, self.selected_on, self.selection_rows, learnt
+            predictor = trainer.predictor()
+            predictor.processor = copy(predictor.processor)
+            predictor.processor.find_moments = False  # they are read as when they chose the checkpoint
+            scoring = predictor, self.inputs, table, self.selected_on, self.selection_rows, learnt
             report = evaluate_predictor(*scoring, progress=not self.args.disable_tqdm, seen=seen)
             report.coverage, report.chose_checkpoint = self.selection_coverage, True
             evaluations.append(as_record(report))

@@ -40,7 +40,7 @@ def report_for(config, questions, logits):
     predictions = [Prediction(np.array(row, dtype=np.float32), {}, {}) for row in logits]
     processor = SimpleNamespace(encode=lambda rows: [Example([], 0, {}) for _ in rows], task=config.task, priors=[])
     vars(processor).update(label2id=None, id2label=config.id2label, feature_spec=FeatureSpec(), video_inputs=())
-    vars(processor).update(find_moments=False, answer_kinds=[], span=lambda row: None, uses_words=lambda row: False)
+    vars(processor).update(find_moments=False, answer_kinds={}, span=lambda row: None, uses_words=lambda row: False)
     model = SimpleNamespace(config=config, task=task_of(config), processor=processor, dtype=None)
     by_video = sorted(zip(questions, predictions, strict=True), key=lambda pair: pair[0].video_id)
     model.model, model.predict = model, lambda *_, **__: [prediction for _, prediction in by_video]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,7 @@ from tiny import make_clips, write_clip
 from transformers import AutoModel, AutoProcessor
 
 import mmft_hf
+from mmft_hf.answer_kinds import answer_kinds
 from mmft_hf.evaluation.trust import calibration
 from mmft_hf.modeling.familiarity import Familiarity
 from mmft_hf.rewording import known_wording
@@ -46,6 +49,9 @@ def test_zero_shot_doubts_what_it_cannot_know(colours, answerers):
         ("which action does the man perform prior to jumping", "What does the person do right before jumping?"),
         ("What does the person do second?", None),
         ("What does the dog do first?", None),
+        ("What does the right person do first?", None),
+        ("What does person 2 do in the t-shirt?", None),
+        ("What did person 1 do in the T-shirt?", "What does person 1 do in the t-shirt?"),
         ("What does the person not do last?", None),
         ("What does the person do after jumping?", None),
     ],
@@ -53,6 +59,7 @@ def test_zero_shot_doubts_what_it_cannot_know(colours, answerers):
 def test_rewordings_are_understood_or_left_alone(typed, understood):
     familiarity = Familiarity(0)
     familiarity.add_questions(f"What does the person do {it}?" for it in ("first", "last", "right before jumping"))
+    familiarity.add_questions(["What does person 1 do in the T-shirt?"])
     wording = known_wording(familiarity, typed)
     assert wording == (understood or typed) and (familiarity.question_novelty(wording) == 0) == bool(understood)
 
@@ -102,4 +109,6 @@ def test_in_a_mixed_sheet_each_question_gets_its_own_kind_of_answer(tmp_path, qu
     kinds = {"Was it dark?": {"yes", "no"}, "How many cats?": {"1", "2"}, "Which hue?": {"red", "green", "blue"}}
     for question, answers in kinds.items():
         assert {it["answer"] for it in ask(tmp_path / "clips/0.gif", question)} == answers
+    shirt = replace(table.questions("train")[0], question="What number is on the shirt?", answer="7")
+    assert answer_kinds([*table.questions("train"), shirt], {})["open"] == ["count", "open"]
     assert mmft_hf.evaluate(tmp_path / "run", table).to_dict()["by_kind"].keys() == {"yes/no", "count", "open"}

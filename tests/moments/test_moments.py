@@ -2,10 +2,13 @@ import json
 import random
 import re
 
+import huggingface_hub
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tiny import THINGS, make_detector, run
+from media_samples import write_video
+from tiny import THINGS, make_clips, make_detector, make_frames_table, run
 
 import mmft_hf
 from mmft_hf.media import memory
@@ -44,6 +47,34 @@ def test_the_dialogue_is_searched(reader):
     lost = ask(question="What is said?", choices=["egg", "hat"], subtitles=meeting())[0]
     assert lost["doubt"] == "nothing in the video matches the question" and lost["moments"] == []
     assert covers(ask(question="What is said at the end?", choices=THINGS, subtitles=meeting())[0]["moments"][0], 1790)
+
+
+def test_an_end_is_read_only_if_the_subject_is_not_elsewhere(reader):
+    for ending in ("in the end", "at the end"):
+        best = mmft_hf.load(reader)(question=f"What does Zoe say {ending}?", choices=THINGS, subtitles=meeting())[0]
+        assert covers(best["moments"][0], 301)
+
+
+def test_a_steady_video_is_as_sure_as_a_clip_of_it(quick, siglip, tmp_path):
+    table = make_frames_table(tmp_path, ["red", "blue"], "multiple_choice")
+    ask = mmft_hf.train("gnnm-small", table, tmp_path / "run", **quick, search_model=siglip)
+    video = write_video(tmp_path / "red.mp4", np.broadcast_to(np.uint8([255, 0, 0]), (2000, 16, 16, 3)))
+    clip, whole = (ask(video, "What colour is it?", choices=["red", "blue"], end=end)[0] for end in (5, None))
+    assert whole["score"] == pytest.approx(clip["score"], abs=0.01) and len(whole["moments"]) == 3
+
+
+def test_what_is_not_searched(quick, long_video, answerers, tmp_path):
+    """No search model is at hand here."""
+    lines = (make_clips(tmp_path) / "questions.csv").read_text() + "\nlong.mp4,What colour is it?,blue,validation"
+    (tmp_path / "questions.csv").write_text(lines)
+    mmft_hf.train("gnnm-small", tmp_path / "questions.csv", tmp_path / "run", **quick | {"max_steps": 1})
+    ask, zero_shot = mmft_hf.load(tmp_path / "run"), mmft_hf.load(reader_model=answerers["t5"])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "empty"))
+        assert ask(np.zeros((300, 16, 16, 3), np.uint8), GRASS)[0]["moments"] == []
+        assert zero_shot(long_video, "What does Ann say?", subtitles="Ann: a boat", choices=THINGS)[0]["moments"] == []
+        long, short = (best for best, *_ in ask([long_video, tmp_path / "clips/0.gif"], GRASS))
+    assert "siglip2" in long["error"] and short["answer"]
 
 
 def test_evidence_shows_only_the_lines_that_were_read_with_their_times(reader):

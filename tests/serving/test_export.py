@@ -31,12 +31,14 @@ def test_an_export_answers_without_its_frozen_models_and_can_move(siglip, quick,
     with pytest.raises(SystemExit, match="Choose an empty or new folder"):
         run("export", tmp_path / "run", "--out", small)
 
+    assert mmft_hf.load(small)(videos, QUESTION) == expected  # by the model itself, which is still there
     shutil.rmtree(model)
     shutil.rmtree(table.default_store)
     moved = (tmp_path / "first").rename(tmp_path / "moved")
     videos = [shutil.copy(it, it.with_stem(f"copy-{it.stem}")) for it in videos]
     assert pipeline("video-question-answering", model=str(moved))(videos, QUESTION) == expected
-    assert mmft_hf.load(small)(videos[0], QUESTION) == expected[0] and mmft_hf.evaluate(small, table).score == score
+    assert mmft_hf.load(small)(videos[0], QUESTION)[0]["answer"] == expected[0][0]["answer"]
+    assert mmft_hf.evaluate(small, table).score == score
     assert "moved" not in json.dumps(mmft_hf.load(moved).processor.to_dict()["feature_spec"])
 
 

@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import shutil
 
 import pytest
@@ -50,6 +51,12 @@ def test_a_stopped_job_goes_on_and_processes_share_it(job, demo, tmp_path, monke
     job[-1].unlink()
     python(*two_processes(), "-m", "mmft_hf", *job)
     assert [(it["video"], it["answer"]) for it in rows_of(job)] == [(it["video"], it["answer"]) for it in rows]
+
+
+def test_a_name_in_no_encoding_stops_nothing(job):
+    (job[2] / "0.mp4").rename(job[2] / os.fsdecode(b"caf\xe9.mp4"))
+    run(*job)
+    assert rows_of(job)[-1]["video"] == "videos/caf?.mp4" and rows_of(job)[-1]["answer"]
 
 
 def test_in_python_a_bad_file_stops_nothing_else(job):
