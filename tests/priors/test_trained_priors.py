@@ -51,7 +51,7 @@ def test_every_prior_serves_both_models(recipe, task, table, clips, frozen, quic
         getattr(model.config, "count_mean", 0),
     )
     parts = [model.config.prior_weights[name] * (logits - origin) for name, logits in output.prior_logits.items()]
-    torch.testing.assert_close(output.logits, origin + sum(parts))
+    torch.testing.assert_close(output.logits * model.config.temperature, origin + sum(parts))
     assert ask(clip, QUESTION, choices=choices)[0]["answer"] == str(report.predictions()[0]["prediction"])
     assert all(name.upper() in ask.explain(clip, QUESTION, choices=choices) for name in priors[3:])
 

@@ -82,7 +82,8 @@ def rates(recipe, *overrides, **config):
             schedule.step()
         for is_motion, rate in seen:  # one each, if the rate holds through an epoch
             (motion if is_motion else rest).append(rate)
-    assert type(optimizer) is torch.optim.Adam and not args.max_grad_norm
+    assert type(optimizer) is torch.optim.Adam and not args.bf16
+    assert args.max_grad_norm == (0 if recipe.startswith("mmft") else 12)
     return optimizer, motion, rest
 
 
