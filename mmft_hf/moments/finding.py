@@ -25,8 +25,8 @@ from mmft_hf.priors.reader import MAX_WORDS
 Fetch = Callable[[str, list[int]], list[Any]]
 """From an input's name and the places of some questions, each one's value, or None where its video gives none."""
 
-_USUAL_CLIP, _USUAL_SCENE, _SHORTEST_SCENE = 60.0, 12.0, 6.0  # seconds
-_LEAST_ODDS, _LEAST_ODDS_OF_SCENE = 0.05, 0.25  # against the best moment, to be read; frames cost more than words
+_USUAL_CLIP, _USUAL_SCENE, _SHORTEST_SCENE = 60.0, 20.0, 6.0  # seconds
+_LEAST_ODDS, _LEAST_ODDS_OF_SCENE = 0.05, 0.5  # against the best moment, to be read; frames cost more than words
 _AT_AN_END = re.compile(
     r"\b(?:at|in(?! the end(?! of))) the (?:very )?(start|beginning|end)(?: of the (?:video|recording))?\s*(?:[?,.]|$)",
     re.I,

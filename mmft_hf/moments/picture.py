@@ -21,7 +21,7 @@ GENERIC_TEXTS = (
     "a person",
 )
 _SAME_SCENE = 0.8  # the least cosine between neighbouring frames
-_SHARPNESS = 80.0  # from a cosine to a logit
+_SHARPNESS = 40.0  # from a cosine to a logit; on MSVD-541's validation clips, answers gain from a soft choice
 _TAIL = 0.5  # seconds after a scene's last indexed frame that are taken to belong to it
 _ASKING = re.compile(r"^(what|where|when|why|how( many)?|which)( (is|are|does|do|did|was|were))? | doing$")
 
@@ -50,7 +50,9 @@ def search_pictures(
     times, vectors = pictures = Pictures(pictures.times[is_inside], pictures.vectors[is_inside])
     likeness, scenes = vectors @ (caption - generic.mean(axis=0) / 2), list(_scenes(pictures, longest))
     shares = probabilities(_SHARPNESS * np.array([likeness[it].mean() + likeness[it].max() for it in scenes]) / 2)
-    return [
-        Candidate(moment(times[scenes[at][0]], min(times[scenes[at][-1]] + _TAIL, end)), float(shares[at]))
-        for at in np.argsort(-shares, kind="stable")[:MOST_MOMENTS]
-    ]
+    chosen: list[int] = []
+    for at in np.argsort(-shares, kind="stable").tolist():  # a neighbour is mostly more of the same
+        if len(chosen) < MOST_MOMENTS and all(abs(at - other) > 1 for other in chosen):
+            chosen.append(at)
+    spans = ((times[scenes[at][0]], min(times[scenes[at][-1]] + _TAIL, end)) for at in chosen)
+    return [Candidate(moment(*span), float(shares[at])) for span, at in zip(spans, chosen, strict=True)]
