@@ -10,6 +10,7 @@ from mmft_hf.modeling.processing import Inputs, VideoQAProcessor
 from mmft_hf.moments.dialogue import content_words
 from mmft_hf.moments.finding import Search
 from mmft_hf.priors.probe import mean_features
+from mmft_hf.priors.routing import without_saying
 
 QUESTION, VIDEO, UNSAID, FLATNESS = "question", "video", "unsaid", "flatness"
 REASONS = {  # for a measure above its limit in the config's `doubt_limits`
@@ -19,6 +20,7 @@ REASONS = {  # for a measure above its limit in the config's `doubt_limits`
     FLATNESS: "no answer stands out",
 }
 USUAL_FLATNESS = 0.95
+_ANY_VIDEO = content_words("video clip happen first last")
 _TIE = 0.99  # the ratio of the two best probabilities
 
 
@@ -31,9 +33,11 @@ def flatness(probabilities: np.ndarray, among: int | None) -> float:
 
 
 def unsaid(processor: VideoQAProcessor, row: Inputs) -> float:
-    """1 if the words that are read have no telling word of the question or its choices, and less for each one."""
-    read = " ".join(passage.text for passages in processor.overlap_contexts(row) for passage in passages)
-    return 1 / (1 + len(content_words(" ".join([row["question"], *row["choices"]])) & content_words(read)))
+    """1 if the video's words have none of the telling words of a question and its choices, and less for each one."""
+    if not (telling := content_words(" ".join([without_saying(row["question"]), *row["choices"]])) - _ANY_VIDEO):
+        return 0.0
+    contexts = processor.overlap_contexts(row | {"start": None, "end": None})  # subtitles may run early or late
+    return 1 / (1 + len(telling & content_words(" ".join(it.text for passages in contexts for it in passages))))
 
 
 def doubt_about(

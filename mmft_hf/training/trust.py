@@ -26,6 +26,7 @@ _ORDINARY = 0.99  # each limit lets this share of held-out questions pass
 # Held-out videos show the same people and places. A new person lies further out, at about a fifth of the features'
 # length, and unrelated footage at their whole length.
 _VIDEO_MARGIN, _LEAST_VIDEO_NOVELTY = 1.4, 0.5
+_SAID = 0.975  # the same for words that are not said, a measure of few steps
 _LEAST_FLATNESS = 0.7
 _SAMPLE, _MOST_CALIBRATED = 1000, 4000
 _TEMPERATURES = np.geomspace(1 / 4, 16, 49)
@@ -35,8 +36,8 @@ def _sample(items: Sequence[Any], size: int = _SAMPLE) -> Sequence[Any]:
     return items[:: -(-len(items) // size) or 1]
 
 
-def _limit(measures: Any) -> float:
-    return round(float(np.quantile(measures, _ORDINARY, method="higher")), 6)
+def _limit(measures: Any, passing: float = _ORDINARY) -> float:
+    return round(float(np.quantile(measures, passing, method="higher")), 6)
 
 
 def fit_familiarity(
@@ -65,7 +66,7 @@ def fit_familiarity(
         familiarity.fit_videos(torch.cat([known, unknown]))
     rows = [processor_inputs(it, inputs) for it in _sample(sorted(questions, key=lambda it: it.video_id))]
     if processor.uses_words(rows[0]):
-        limits[doubt.UNSAID] = max(_limit([doubt.unsaid(processor, row) for row in rows]), 0.5)
+        limits[doubt.UNSAID] = max(_limit([doubt.unsaid(processor, row) for row in rows], _SAID), 0.5)
     config.doubt_limits, config.temperature = limits, 1.0
     return familiarity.state_dict()
 

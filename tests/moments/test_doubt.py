@@ -38,6 +38,7 @@ def test_zero_shot_doubts_what_it_cannot_know(colours, answerers):
     ask = mmft_hf.load(vqa_model=answerers["blip"], reader_model=answerers["t5"])
     assert "no subtitles" in ask(colours.parent / "clips/0.gif", "What does Ann say?", subtitles="")[0]["doubt"]
     assert "nothing in the video" in ask(question="What is the capital of France?", subtitles="a cat")[0]["doubt"]
+    assert "nothing" not in str(ask(question="What do they say in the video?", subtitles="a cat")[0]["doubt"])
     assert "stands out" in ask(colours.parent / "clips/0.gif", QUESTION, choices=["plum", "teal"])[0]["doubt"]
 
 
