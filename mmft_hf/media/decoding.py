@@ -76,19 +76,17 @@ class VideoFile(Frames):
     def _decode(self, needed: np.ndarray, wanted: Collection[int] = ()) -> Iterator[av.VideoFrame]:
         """The frames of the packets needed. If some stamps are `wanted`, frames that these do not rest on may lack."""
         with opened(self.path) as container:
-            decoder, following = video_stream(container).codec_context, 0
+            decoder = video_stream(container).codec_context
             decoder.thread_type = "AUTO"
             for place, packet in self._packets(container, needed):
-                if following not in (0, place):
-                    yield from _decoded(decoder, None)
-                    decoder.flush_buffers()
                 if self._indexed:
                     packet.pts = int(self._timeline.stamps[place])
                 if wanted and self._codec == "h264":
                     decoder.skip_frame = "DEFAULT" if packet.pts in wanted else "NONREF"
                 yield from _decoded(decoder, packet)
-                following = place + 1
-            yield from _decoded(decoder, None)
+                if not needed[place + 1 : place + 2].any():  # now, as a seek would discard what the decoder holds
+                    yield from _decoded(decoder, None)
+                    decoder.flush_buffers()
 
     def _packets(self, container: InputContainer, needed: np.ndarray) -> Iterator[tuple[int, av.Packet]]:
         """With their places. A seek may land anywhere, so the place is then found from the packet's stamp."""

@@ -6,6 +6,7 @@ import pytest
 from media_samples import gather_inputs, make_table, number_of, numbered, write_video
 from PIL import Image
 
+from mmft_hf.media.decoding import VideoFile
 from mmft_hf.media.frames import Size
 from mmft_hf.media.opening import open_frames
 from mmft_hf.media.reader import sample_frames
@@ -69,7 +70,10 @@ def test_a_stream_that_starts_between_key_frames_keeps_its_times(tmp_path, codec
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
-def test_seeking_in_a_long_file_is_exact(tmp_path, name):
+def test_seeking_in_a_long_file_is_exact(tmp_path, name, monkeypatch):
+    monkeypatch.setattr(
+        VideoFile, "_in_sequence", lambda self, indices: []
+    )  # so that nothing is decoded from the start
     options = {"x264-params": "keyint=47:open-gop=1:bframes=3:b-adapt=0:scenecut=0", "preset": "veryfast"}
     video = open_frames(write_video(tmp_path / name, np.tile(numbered(250), (8, 1, 1, 1)), options=options), 3)
     for chosen in (sorted(random.Random(seed).sample(range(2000), 3)) for seed in range(20)):
