@@ -1,8 +1,8 @@
 """What `accelerate launch` runs: `mmft-hf train`, with the same arguments."""
 
+import runpy
 import sys
 
-from mmft_hf.cli import main
-
 if __name__ == "__main__":
-    main(["train", *sys.argv[1:]])
+    sys.argv[:1] = ["mmft-hf", "train"]
+    runpy.run_module("mmft_hf", run_name="__main__")

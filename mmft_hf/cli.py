@@ -10,6 +10,7 @@ import sys
 from collections.abc import Sequence
 
 from mmft_hf.commands import arguments as options
+from mmft_hf.neighbours import yield_to_busy_neighbours
 
 COMMANDS = {
     "demo": "make sample videos, answer with no training, and train both models",
@@ -66,6 +67,8 @@ def _run(name: str, arguments: Sequence[str]) -> None:
         args, args.overrides = parser.parse_known_args(arguments)
 
     _show_messages()
+    if name == "train" and "torch" not in sys.modules:
+        yield_to_busy_neighbours()
     command = importlib.import_module(f"mmft_hf.commands.{name}")  # torch loads here, where Ctrl-C is answered
     if "torch" not in sys.modules:
         return command.run(args)

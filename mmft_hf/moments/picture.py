@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
 
@@ -20,7 +20,7 @@ GENERIC_TEXTS = (
     "a video",
     "a person",
 )
-_SAME_SCENE = 0.8  # the least cosine between neighbouring frames
+_SAME_SCENE, _SAME_SIGHT = 0.8, 0.95  # least cosines: of neighbouring frames, and of each to another scene's nearest
 _SHARPNESS = 40.0  # from a cosine to a logit; on MSVD-541's validation clips, answers gain from a soft choice
 _TAIL = 0.5  # seconds after a scene's last indexed frame that are taken to belong to it
 _ASKING = re.compile(r"^(what|where|when|why|how( many)?|which)( (is|are|does|do|did|was|were))? | doing$")
@@ -54,5 +54,8 @@ def search_pictures(
     for at in np.argsort(-shares, kind="stable").tolist():  # a neighbour is mostly more of the same
         if len(chosen) < MOST_MOMENTS and all(abs(at - other) > 1 for other in chosen):
             chosen.append(at)
+    for better, worse in combinations(chosen, 2):  # the same sight again is listed, and need not be read
+        if shares[better] and (vectors[scenes[worse]] @ vectors[scenes[better]].T).max(axis=1).min() > _SAME_SIGHT:
+            shares[better], shares[worse] = shares[better] + shares[worse], 0
     spans = ((times[scenes[at][0]], min(times[scenes[at][-1]] + _TAIL, end)) for at in chosen)
     return [Candidate(moment(*span), float(shares[at])) for span, at in zip(spans, chosen, strict=True)]
