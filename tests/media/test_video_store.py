@@ -64,7 +64,7 @@ def test_questions_share_views_that_equal_what_the_reader_gives(videos, spec, mo
     monkeypatch.setattr("mmft_hf.media.extraction._FRAMES_AT_ONCE", 12)
     table, questions = make_table(videos, ["0.gif", "0.gif", ("0.gif", 0, 1), ("0.gif", 1, 2), "1.gif"])
     shipped = available_inputs(table) - {"colours"}  # which the third model's test registers
-    assert shipped == {"subtitles", "concepts", "vqa_tokens", *FEATURES}
+    assert shipped == {"subtitles", "concepts", "vqa_tokens", "outline", "picture_index", *FEATURES}
     inputs = gather_inputs(table, questions, spec, FEATURES)
     assert list(inputs.spec.revisions) == [spec.appearance_backbone] and not inputs.spec.imported
     first, second, early, late, other = (inputs[question]["appearance"] for question in questions)
