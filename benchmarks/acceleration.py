@@ -42,6 +42,7 @@ WORK = {  # the model and its batches, the precision, and whether it trains
     "gnnm-training": (gnnm_work, DEFAULT, True),
     "gnnm-training-float32": (gnnm_work, torch.float32, True),
     "gnnm-training-components": (lambda: gnnm_work(middle_attention="components"), DEFAULT, True),
+    "gnnm-training-components-float32": (lambda: gnnm_work(middle_attention="components"), torch.float32, True),
     "mmft-small-training": (lambda: mmft_work("choice_first", **MINILM), DEFAULT, True),
     "mmft-small-inference": (lambda: mmft_work("choice_first", **MINILM), DEFAULT, False),
     "mmft-base-inference": (lambda: mmft_work("paper", num_hidden_layers=4), DEFAULT, False),

@@ -47,14 +47,14 @@ def make_questions(count: int, table: str | None) -> list[dict]:
     return [{"concepts": v, "subtitles": s, "question": q, "choices": choices} for v, s, q, *choices in texts]
 
 
-def make_batches(questions: list[dict], layout: str) -> tuple[MMFTBertProcessor, list]:
+def make_batches(questions: list[dict], layout: str, collate: bool = True) -> tuple[MMFTBertProcessor, list]:
     """One question to warm up with, then the batches."""
     vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ".", *WORDS]
     tokenizer = BertTokenizer(vocab={word: index for index, word in enumerate(vocabulary)})
     processor = MMFTBertProcessor(tokenizer, layout=layout, token_types=False, truncation="end")
     examples = processor.encode(questions)
     batches = [examples[:1], *(examples[first : first + BATCH_SIZE] for first in range(0, len(examples), BATCH_SIZE))]
-    return processor, [processor.collate(batch) for batch in batches]
+    return processor, list(map(processor.collate, batches)) if collate else batches
 
 
 def labels(count: int) -> torch.Tensor:
@@ -67,7 +67,7 @@ def ours(questions: list[dict], layout: str, dtype: torch.dtype, training: bool)
     model.load_state_dict(AsPublished().weights_for_ours(), strict=False, assign=True)
     for encoder in model.encoders.values():  # the packed path reads neither of these buffers
         encoder.model.embeddings.position_ids = encoder.model.embeddings.token_type_ids = None
-    processor, batches = make_batches(questions, layout)
+    processor, batches = make_batches(questions, layout, collate=training)
     model.to(DEVICE)
     gc.collect()
     if training:
@@ -80,8 +80,8 @@ def ours(questions: list[dict], layout: str, dtype: torch.dtype, training: bool)
     else:
         predictor = Predictor.owning(model, processor, str(dtype).removeprefix("torch."))
 
-        def step(batch) -> torch.Tensor:
-            return predictor(batch).logits
+        def step(examples: list) -> torch.Tensor:  # as `evaluate` and the pipeline do
+            return torch.from_numpy(np.stack([it.logits for it in predictor.predict(examples)]))
 
     return time_batches(step, batches[:1], batches[1:], count_flops=True)
 

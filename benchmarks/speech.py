@@ -100,7 +100,7 @@ def listen(options: argparse.Namespace, clips: list[Path]) -> Iterator[dict]:
     for index, part in enumerate(PARTS):
         for condition, samples, words in trials(clips[index::2], pieces[index::2], seed=index):
             windows = audible([Sound(0, samples.astype(np.float32))])
-            passages = [passage for window in windows for passage in transcriber.transcribe(window)]
+            passages = [passage for window in windows for passage in transcriber.transcribe([window])]
             heard = [(it.no_speech, " ".join(cue["text"] for cue in it.cues)) for it in passages]
             yield {"part": part, "condition": condition, "words": words, "passages": heard}
 

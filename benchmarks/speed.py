@@ -16,6 +16,7 @@ PARTS = {
     "mmft-training": "mmft.training",
     "gnnm": "gnnm.compare",
     "extraction": "videos.extraction",
+    "modern": "videos.modern",
     "ask": "videos.ask",
     "epoch": "epoch.compare",
 }
@@ -26,7 +27,7 @@ if __name__ == "__main__":
     parser.add_argument("--tvqa", metavar="DATA", help="a prepared TVQA table, for real lengths and for `epoch`")
     parser.add_argument("--table", metavar="DATA", help="a prepared table with videos, for `epoch`")
     parser.add_argument("--hcrn", metavar="CHECKOUT", help="a checkout of thaolmk54/hcrn-videoqa")
-    parser.add_argument("--videos", nargs="+", metavar="FILE", help="for `extraction` and `ask`")
+    parser.add_argument("--videos", nargs="+", metavar="FILE", help="for `extraction`, `modern` and `ask`")
     parser.add_argument("--run", help="a gnnm-small run, for `ask`")
     parser.add_argument("--batches", type=int, default=3 if DEVICE.type == "cpu" else 50)
     options = parser.parse_args()

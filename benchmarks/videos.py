@@ -5,7 +5,7 @@ import statistics
 from pathlib import Path
 
 import torch
-from measure import DEFAULT, DEVICE, Result, apart, now, report
+from measure import DEFAULT, DEVICE, Result, apart, now, report, time_batches
 
 PEER = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
 QUESTIONS = ["What does the person do first?", "What does the person do last?", "Who is there?", "What is moving?"]
@@ -26,6 +26,24 @@ def extraction(options) -> None:
         assert figures["mean_cosine"] > 0.98, figures
         ours, plain = (seconds_only(figures[f"{side}_seconds_per_video"]) for side in ("our", "plain"))
         report(f"extraction with ResNet-50, one {suffix} video", ours, "plain program", plain, DEFAULT)
+
+
+def read_videos(videos: list[str], frames_per_clip: int, priors: list[str]) -> Result:
+    from mmft_hf import FeatureSpec, GNNMProcessor, extract
+    from mmft_hf.families.words import word_tokenizer
+
+    spec = FeatureSpec(appearance_backbone="google/siglip2-base-patch16-224", frames_per_clip=frames_per_clip)
+    processor = GNNMProcessor(word_tokenizer([]), spec, priors=priors)
+    return time_batches(lambda video: extract(video, processor) and None, videos[:1], videos[1:], count_flops=True)
+
+
+def modern(options) -> None:
+    """`gnnm-modern`'s reading of a video, against the same backbone on as many frames as `gnnm-small` takes."""
+    if len(options.videos or []) < 2:
+        print("| gnnm-modern: not run, since it needs at least two --videos |")
+        return
+    own, dense = apart(read_videos, options.videos, 1, ["vqa"]), apart(read_videos, options.videos, 4, [])
+    report("`gnnm-modern`'s extraction, with its priors", own, "32 frames and no prior", dense, DEFAULT)
 
 
 def first_and_further(answer, videos: list[str]) -> tuple[Result, Result]:

@@ -6,6 +6,7 @@ from typing import Literal, get_args
 ZERO_SHOT = "zero-shot"
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
 PRECISIONS = get_args(Precision)
+TABLE_KINDS = ("tvqa", "tgif-qa", "msvd-qa", "msrvtt-qa", "custom")
 RECIPES = Path(__file__).parent / "recipes"
 
 

@@ -9,18 +9,22 @@ from contextlib import contextmanager
 from torch import nn
 
 from mmft_hf.acceleration.dropout import PackedBitsDropout
-from mmft_hf.acceleration.gnnm import FoldedGenericModule, UnrolledLSTM
+from mmft_hf.acceleration.gnnm import FoldedGenericModule, TiledBottleneckAttention, UnrolledLSTM
 from mmft_hf.acceleration.linear import PrepackedLinear
 from mmft_hf.acceleration.text_encoder import TiledTextEncoder
-from mmft_hf.modeling.generic_module import GenericModule
+from mmft_hf.modeling.generic_module import BottleneckAttention, GenericModule
 from mmft_hf.modeling.gnnm_text import LastStateLSTM
 from mmft_hf.modeling.text_encoder import TextEncoder
 
 Replacements = Mapping[type[nn.Module], type[nn.Module]]
 
-_FOR_GNNM: Replacements = {LastStateLSTM: UnrolledLSTM, GenericModule: FoldedGenericModule}
+_FOR_GNNM: Replacements = {
+    LastStateLSTM: UnrolledLSTM,
+    GenericModule: FoldedGenericModule,
+    BottleneckAttention: TiledBottleneckAttention,
+}
 FOR_TRAINING: Replacements = {**_FOR_GNNM, nn.Dropout: PackedBitsDropout, TextEncoder: TiledTextEncoder}
-FOR_INFERENCE: Replacements = {**_FOR_GNNM, nn.Linear: PrepackedLinear}
+FOR_INFERENCE: Replacements = {**_FOR_GNNM, nn.Linear: PrepackedLinear, TextEncoder: TiledTextEncoder}
 
 
 def replace_modules(model: nn.Module, replacements: Replacements) -> dict[nn.Module, type[nn.Module]]:

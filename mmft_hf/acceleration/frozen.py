@@ -5,32 +5,10 @@ from typing import Any
 import torch
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_weights
-from transformers import AttentionInterface
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 from mmft_hf.acceleration import replace_modules
 from mmft_hf.acceleration.devices import default_device, default_dtype
 from mmft_hf.acceleration.linear import PrepackedLinear
-from mmft_hf.acceleration.text_encoder import attention
-
-PLAIN_ATTENTION = "mmft_hf_plain"  # for an image model in bfloat16 on a CPU
-_MOST_PLAIN_TOKENS = 1024
-
-
-def _plain_attention(
-    module: nn.Module, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *masks: Any, **options: Any
-) -> tuple[torch.Tensor, None]:
-    """Among (images, heads, tokens, width). Long or masked attention goes to the stock kernel."""
-    extras = (*masks, *(it for name, it in options.items() if name != "scaling"))
-    if query.shape != key.shape or key.shape[2] > _MOST_PLAIN_TOKENS or any(map(torch.is_tensor, extras)):
-        return sdpa_attention_forward(module, query, key, value, *masks, **options)
-    no_mask, images = query.new_zeros(()), zip(query, key, value, strict=True)
-    return torch.stack(
-        [attention(*image, no_mask, 0.0, options.get("scaling")).transpose(0, 1) for image in images]
-    ), None
-
-
-AttentionInterface.register(PLAIN_ATTENTION, _plain_attention)
 
 
 class StepsFirstAttention(nn.MultiheadAttention):

@@ -9,13 +9,6 @@ from mmft_hf.modeling.tensors import full_precision
 from mmft_hf.modeling.text_encoder import TextEncoder
 
 
-def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, dropout: float, scale: float | None) -> Tensor:
-    """Among (heads, tokens, width). Up to some hundreds of tokens, these plain products beat the fused kernel."""
-    with full_precision(query.device):
-        scores = torch.baddbmm(mask.to(value.dtype), query, key.mT, alpha=scale or query.shape[-1] ** -0.5)
-        return packed_bits_dropout(scores.softmax(dim=-1), dropout) @ value
-
-
 class TiledPacking(Packing):
     """One attention for each small block. In 16 bits each new length compiles kernels, so lengths are whole tiles."""
 
@@ -30,7 +23,11 @@ class TiledPacking(Packing):
     def attention(
         self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor, dropout: float, scale: float | None
     ) -> Tensor:
-        return attention(query.squeeze(0), key.squeeze(0), value.squeeze(0), mask.squeeze(0), dropout, scale)[None]
+        """Up to some hundreds of tokens, these plain products beat the fused kernel."""
+        query, key, value, mask = (it.squeeze(0) for it in (query, key, value, mask))
+        with full_precision(query.device):
+            scores = torch.baddbmm(mask.to(value.dtype), query, key.mT, alpha=scale or query.shape[-1] ** -0.5)
+            return (packed_bits_dropout(scores.softmax(dim=-1), dropout) @ value)[None]
 
 
 class TiledTextEncoder(TextEncoder):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import get_args
 
 from mmft_hf.modeling.formats import TaskName
-from mmft_hf.names import PRECISIONS, shipped_recipes
+from mmft_hf.names import PRECISIONS, TABLE_KINDS, shipped_recipes
 
 
 def demo(parser: argparse.ArgumentParser) -> None:
@@ -19,9 +19,8 @@ def prepare(parser: argparse.ArgumentParser) -> None:
     from mmft_hf.datasets_scripts.custom_choices import ANSWER_FORMATS
     from mmft_hf.datasets_scripts.custom_columns import ROLES
     from mmft_hf.datasets_scripts.custom_splits import SPLIT_NAMES
-    from mmft_hf.datasets_scripts.prepare import BUILDERS
 
-    parser.add_argument("kind", choices=BUILDERS, metavar="KIND", help=", ".join(BUILDERS))
+    parser.add_argument("kind", choices=TABLE_KINDS, metavar="KIND", help=", ".join(TABLE_KINDS))
     parser.add_argument("raw", metavar="RAW", help="the release's folder; for custom, a file, folder or Hub data set")
     parser.add_argument("--out", required=True, type=Path, metavar="DATA", help="the folder to write")
     parser.add_argument("--videos", type=Path, metavar="DIR", help="the videos' folder, if they are not with RAW")

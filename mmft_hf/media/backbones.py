@@ -9,7 +9,8 @@ import numpy as np
 import torch
 import transformers
 
-from mmft_hf.acceleration.frozen import PLAIN_ATTENTION, for_inference
+from mmft_hf.acceleration.attention import use_tiled_attention
+from mmft_hf.acceleration.frozen import for_inference
 from mmft_hf.media import resnext
 from mmft_hf.media.frames import Pixels
 from mmft_hf.media.pretrained import ModelSource, Normalizer, quietly
@@ -67,9 +68,8 @@ class ImageBackbone(Backbone):
         if hasattr(config, "num_frames") or not hasattr(config, "num_channels"):
             raise ValueError(f"The appearance backbone must be an image model, and {source.name} is not one.")
         super().__init__(source.name, source.load(model_class, config), source.image_processor())
-        if self.normalize.device.type == "cpu" and self.model.dtype == torch.bfloat16:
-            with quietly():  # a model that has no attention, or cannot change it, says so and stays as it is
-                self.model.set_attn_implementation(PLAIN_ATTENTION)
+        with quietly():  # a model that has no attention, or cannot change it, says so and stays as it is
+            use_tiled_attention(self.model)
         resizable = "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters
         self.options = {"interpolate_pos_encoding": True} if resizable else {}
 

@@ -1,18 +1,20 @@
 """Timed subtitles from speech, by Whisper."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import regex
 import torch
-from torch import Tensor, nn
-from transformers import AttentionInterface, AutoTokenizer, WhisperFeatureExtractor, WhisperForConditionalGeneration
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from torch import Tensor
+from transformers import AutoTokenizer, WhisperFeatureExtractor, WhisperForConditionalGeneration
+from transformers.modeling_outputs import BaseModelOutput
 from transformers.utils import logging
 
+from mmft_hf.acceleration.attention import use_tiled_attention
 from mmft_hf.acceleration.frozen import for_inference
 from mmft_hf.media.frames import UnreadableVideo
 from mmft_hf.media.pretrained import ModelSource, quietly
@@ -28,20 +30,7 @@ _PROMPT_TOKENS = 4
 _LOOP_REPEATS, _LOOP_TOKENS = 4, 32  # a loop has at least this many of each
 _SHORT_WINDOW = 8  # seconds: in no script do their words fill the decoder
 _LONG_RECORDING = 60  # seconds: it gets a progress bar
-_DECODING_ATTENTION = "mmft_hf_decoding"
-
-
-def _decoding_attention(
-    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **options: Any
-) -> tuple[Tensor, None]:
-    """For one query in bfloat16 on a CPU, plain products take a seventh of the fused kernel's time."""
-    if query.shape[2] > 1 or mask is not None:
-        return sdpa_attention_forward(module, query, key, value, mask, **options)
-    weights = (query @ key.mT * options["scaling"]).softmax(dim=-1)  # (batch, heads, 1, keys)
-    return (weights @ value).transpose(1, 2), None
-
-
-AttentionInterface.register(_DECODING_ATTENTION, _decoding_attention)
+_WINDOWS_AT_ONCE = 8  # writing a token for each takes little longer than for one
 
 
 class Passage(NamedTuple):
@@ -52,14 +41,22 @@ class Passage(NamedTuple):
     no_speech: float
 
 
+class _Heard(NamedTuple):
+    """A window with the encoder's output, the likeliest language, and the probability that nobody speaks."""
+
+    window: Sound
+    states: Tensor
+    language: str | None
+    no_speech: float
+
+
 class Transcriber:
     def __init__(self, source: ModelSource, no_speech_threshold: float = NO_SPEECH) -> None:
         config = source.config()
         if config.model_type != "whisper":
             raise ValueError(f"The speech model must be a Whisper model, and {source.name} is not one.")
         self.model = for_inference(source.load(WhisperForConditionalGeneration, config))
-        if self.model.device.type == "cpu" and self.model.dtype == torch.bfloat16:
-            self.model.set_attn_implementation(_DECODING_ATTENTION)
+        use_tiled_attention(self.model)
         self.spectrogram = source.part(WhisperFeatureExtractor)
         self.tokenizer = source.part(AutoTokenizer, config=config, clean_up_tokenization_spaces=False)
         self.settings = self.model.generation_config
@@ -67,28 +64,18 @@ class Transcriber:
         self.no_speech_threshold = no_speech_threshold
 
     @torch.inference_mode()
-    def transcribe(self, window: Sound) -> Iterator[Passage]:
-        """The speech in up to 30 s. Where Whisper breaks off, loops or runs out of tokens, it hears the rest anew."""
-        encoded, language, no_speech = self._listen(window)
-        if no_speech > self.no_speech_threshold:
-            return
-        tokens, finished = self._generate(encoded, language)
-        cues, open_cue = self._cues(tokens, window)
-        reached = cues[-1]["end"] - window.start if cues else 0
-        length = len(window.samples)
-        rest: tuple[Sound, ...] = ()
-        if not finished and reached >= 1:
-            rest = (window.part(int(reached * SAMPLE_RATE)),)
-        elif not finished and window.seconds > _SHORT_WINDOW:
-            cues, rest = [], window.split(length // 3, 2 * length // 3)
-        elif open_cue:
-            cues.append(open_cue)
-        yield Passage([cue for cue in cues if any(map(str.isalnum, cue["text"]))], language, no_speech)
-        for part in audible(rest):
-            yield from self.transcribe(part)
+    def transcribe(self, windows: Sequence[Sound]) -> Iterator[Passage]:
+        """The speech in windows of up to 30 s, in no order. What Whisper leaves of one is heard anew."""
+        waiting = list(windows)
+        while batch := waiting[:_WINDOWS_AT_ONCE]:
+            del waiting[:_WINDOWS_AT_ONCE]
+            spoken = [it for it in map(self._listen, batch) if it.no_speech <= self.no_speech_threshold]
+            for heard, tokens in zip(spoken, self._generate(spoken) if spoken else [], strict=True):
+                cues, rest = self._divide(tokens, heard.window)
+                yield Passage([it for it in cues if any(map(str.isalnum, it["text"]))], heard.language, heard.no_speech)
+                waiting += audible(rest)
 
-    def _listen(self, window: Sound) -> tuple[Any, str | None, float]:
-        """The encoder's output, the likeliest language, and the probability that nobody speaks."""
+    def _listen(self, window: Sound) -> _Heard:
         model, settings = self.model, self.settings
         features = self.spectrogram(window.samples, sampling_rate=SAMPLE_RATE, return_tensors="pt").input_features
         encoded = model.get_encoder()(features.to(model.device, model.dtype))
@@ -97,26 +84,37 @@ class Transcriber:
         language = None
         if getattr(settings, "is_multilingual", False):
             language = max(settings.lang_to_id, key=lambda token: following[settings.lang_to_id[token]])
-        return encoded, language, float(following[settings.no_timestamps_token_id - 1])
+        return _Heard(window, encoded[0], language, float(following[settings.no_timestamps_token_id - 1]))
 
-    def _generate(self, encoded: Any, language: str | None) -> tuple[list[int], bool]:
-        """Words and time stamps, less a loop's repeats, and whether they are all that the window holds."""
+    def _generate(self, spoken: list[_Heard]) -> list[list[int]]:
+        """Each window's words and time stamps, up to its end, a loop or the most that Whisper can write."""
 
         def looping(tokens: Tensor, scores: Tensor, **_: Any) -> Tensor:
-            return torch.tensor([self._repeats_from(tokens[0].tolist()) is not None], device=tokens.device)
+            return torch.tensor([self._repeats_from(row) is not None for row in tokens.tolist()], device=tokens.device)
 
         with quietly():
-            tokens = self.model.generate(
-                encoder_outputs=encoded,
+            return self.model.generate(
+                encoder_outputs=BaseModelOutput(torch.cat([it.states for it in spoken])),
                 return_timestamps=True,
                 force_unique_generate_call=True,
                 max_new_tokens=self.model.config.max_target_positions - _PROMPT_TOKENS,
                 stopping_criteria=[looping],
-                **({"language": language, "task": "transcribe"} if language else {}),
-            )[0].tolist()
-        if tokens[-1] != self.settings.eos_token_id:
-            return tokens[: self._repeats_from(tokens)], False
-        return tokens, min(tokens[-3:-1]) < self.first_stamp  # two stamps at the end say that more speech follows
+                **({"language": [it.language for it in spoken], "task": "transcribe"} if spoken[0].language else {}),
+            ).tolist()
+
+    def _divide(self, tokens: list[int], window: Sound) -> tuple[list[Cue], Sequence[Sound]]:
+        """A window's cues, and what is left of it where Whisper broke off, looped or ran out of tokens."""
+        end, loop = self.settings.eos_token_id, self._repeats_from(tokens)
+        finished = end in tokens and loop is None
+        tokens = tokens[: tokens.index(end) if finished else loop]
+        finished = finished and min(tokens[-2:]) < self.first_stamp  # two stamps say that more speech follows
+        cues, open_cue = self._cues(tokens, window)
+        reached = cues[-1]["end"] - window.start if cues else 0
+        if not finished and reached >= 1:
+            return cues, [window.part(int(reached * SAMPLE_RATE))]
+        if not finished and window.seconds > _SHORT_WINDOW:
+            return [], window.split(len(window.samples) // 3, 2 * len(window.samples) // 3)
+        return [*cues, open_cue] if open_cue else cues, []
 
     def _repeats_from(self, tokens: list[int]) -> int | None:
         """If the words end in a loop, the place where its second round begins."""
@@ -163,7 +161,7 @@ def transcribe_file(path: Path, transcriber: Callable[[], Transcriber]) -> list[
     Tracks are heard one by one and not mixed, so that music on one cannot drown a voice on another.
 
     Args:
-        transcriber: gives the model. It is called only when something is audible, and then for each window.
+        transcriber: gives the model. It is called only when something is audible, and then for each few windows.
 
     Raises:
         UnreadableVideo: if the file cannot be opened, or none of its sound can be decoded.
@@ -191,12 +189,14 @@ def _transcribe_track(track: Track, transcriber: Callable[[], Transcriber]) -> _
     languages: Counter[str | None] = Counter()
     total, hidden = round(track.duration), 0 < track.duration < _LONG_RECORDING
     with progress_bar(f"Transcribing {track.path.name}", total, hidden, unit="s") as progress:
-        for window in track.windows():
-            for passage in transcriber().transcribe(window):
+        remaining = track.windows()
+        while windows := list(islice(remaining, _WINDOWS_AT_ONCE)):
+            for passage in transcriber().transcribe(windows):
                 cues += passage.cues
                 languages[passage.language] += len(passage.cues)
-            progress.update(round(window.end) - progress.n)
+            progress.update(round(windows[-1].end) - progress.n)
         progress.update(max(0, total - progress.n))
+    cues.sort(key=lambda cue: cue["start"])
     return _Transcript(track, cues, max(languages, key=languages.__getitem__, default=None))
 
 

@@ -44,8 +44,11 @@ class BottleneckAttention(nn.Module):
         self.output = nn.Linear(half, width, bias=False)
 
     def forward(self, states: Tensor) -> Tensor:
-        query, key, value = self.query_key_value(states).chunk(3, dim=-1)
-        return self.output((query * self.scale @ key.mT).softmax(dim=-1, dtype=value.dtype) @ value)
+        return self.output(self.attend(*self.query_key_value(states).chunk(3, dim=-1)))
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        """Among (sequences, rows, half)."""
+        return (query * self.scale @ key.mT).softmax(dim=-1, dtype=value.dtype) @ value
 
 
 class GenericModule(GradientCheckpointingLayer):

@@ -12,7 +12,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 from transformers import AutoTokenizer, BlipForQuestionAnswering
+from transformers.models.blip.modeling_blip import BlipAttention
 
+from mmft_hf.acceleration import replace_modules
+from mmft_hf.acceleration.attention import tiled_attention
+from mmft_hf.acceleration.blip import TiledBlipAttention
 from mmft_hf.acceleration.frozen import for_inference
 from mmft_hf.media.pretrained import ModelSource, Normalizer
 from mmft_hf.priors.frozen import MAX_ANSWER_TOKENS, NUM_ANSWERS, FrozenModel, Query, Response, likeliest_tokens, merged
@@ -30,10 +34,9 @@ class Memory(NamedTuple):
 
 
 def _attend_to_frames(query: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    if (
-        query.is_cpu and query.shape[2] <= _MAX_TEXT_TOKENS
-    ):  # for a question or two, the fused kernel takes twice as long
-        return (query * query.shape[-1] ** -0.5 @ keys.mT).softmax(dim=-1) @ values
+    """Among (1, heads, tokens, width). On a CPU the fused kernel takes twice as long for a question or two."""
+    if query.is_cpu and query.shape[2] <= _MAX_TEXT_TOKENS:
+        return tiled_attention(query[0], keys[0], values[0], query.shape[-1] ** -0.5)[None]
     return F.scaled_dot_product_attention(query, keys, values)
 
 
@@ -41,6 +44,7 @@ class Blip(FrozenModel):
     def __init__(self, source: ModelSource, dtype: torch.dtype) -> None:
         config = source.config()
         self.model = for_inference(source.load_lean(BlipForQuestionAnswering, config, dtype), dtype, lean=True)
+        replace_modules(self.model, {BlipAttention: TiledBlipAttention})
         self.tokenizer = source.part(AutoTokenizer, config=config)
         self.normalize = Normalizer(source.image_processor(), self.model)
         self.side, self.text_config = config.vision_config.image_size, config.text_config

@@ -9,6 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from mmft_hf.datasets_scripts.prepare import BUILDERS
+from mmft_hf.names import TABLE_KINDS
+
 PETS = ["cat", "dog", "bird"]
 
 
@@ -211,3 +214,10 @@ def test_preparing_a_table_loads_no_large_library(write, out):
         prepare("custom", {str(sheet)!r}, {str(out)!r})
         print(*sys.modules.keys() & {{"torch", "transformers", "datasets", "av"}}, end="")"""
     assert subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stdout == b""
+
+
+def test_the_commands_options_name_every_builder_without_loading_one():
+    assert tuple(BUILDERS) == TABLE_KINDS
+    command = [sys.executable, "-X", "importtime", "-m", "mmft_hf", "prepare", "--help"]
+    imported = subprocess.run(command, check=True, capture_output=True, text=True).stderr
+    assert "mmft_hf.cli" in imported and "pyarrow" not in imported and "numpy" not in imported

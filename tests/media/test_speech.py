@@ -56,11 +56,12 @@ def write_sound(path, *tracks, labels=(), clock=0, codec="mp3", seconds=4, optio
     return path
 
 
-def hear_tones(window):
+def hear_tones(windows):
     """In Whisper's place: a window's pitch stands for a phrase."""
-    pitch = abs(np.fft.rfft(window.samples)).argmax() / window.seconds
-    language, text = PHRASES[round(pitch, -2)]
-    yield Passage([{"start": window.start, "end": window.end, "text": text}], language, no_speech=0)
+    for window in windows:
+        pitch = abs(np.fft.rfft(window.samples)).argmax() / window.seconds
+        language, text = PHRASES[round(pitch, -2)]
+        yield Passage([{"start": window.start, "end": window.end, "text": text}], language, no_speech=0)
 
 
 def cues_of(path):
@@ -178,9 +179,10 @@ def test_sound_that_pauses_under_the_picture_has_not_jumped(tmp_path):
     np.testing.assert_allclose([cue["start"] for cue in cues_of(video)], [0, 20], atol=0.15)
 
 
-def test_a_long_recording_takes_no_more_memory(tmp_path):
+def test_a_long_recording_takes_no_more_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr("mmft_hf.media.speech._WINDOWS_AT_ONCE", 2)
     peaks = []
-    for seconds in (70, 280):
+    for seconds in (130, 400):
         video = write_sound(tmp_path / "a.mkv", tone(300, 0, seconds, seconds), codec="flac")
         tracemalloc.start()
         assert cues_of(video)[-1]["end"] == pytest.approx(seconds, abs=0.1)
@@ -220,25 +222,25 @@ def whisper(tmp_path_factory):
 def dictate(whisper, monkeypatch):
     """Transcribes with Whisper's real loop and limits, while its choice of tokens is `script(seconds in window)`."""
 
+    wanted, listen, generate = [], whisper._listen, whisper.model.generate
+
+    def forcing(tokens, scores):
+        following = [script[min(tokens.shape[1] - 3, len(script) - 1)] for script in wanted[-len(tokens) :]]
+        return torch.full_like(scores, -torch.inf).scatter(1, tokens.new_tensor(following)[:, None], 0)
+
     def dictate(seconds, script):
-        wanted, listen, generate = [], whisper._listen, whisper.model.generate
-
         def listening(window):
-            wanted[:] = whisper.tokenizer.encode(script(window.seconds), add_special_tokens=False)
-            wanted.append(whisper.settings.eos_token_id)
-            return listen(window)[0], "<|ta|>", 0
-
-        def forcing(tokens, scores):
-            return torch.full_like(scores, -torch.inf).index_fill(
-                1, tokens.new_tensor([wanted[tokens.shape[1] - 3]]), 0
-            )
+            tokens = whisper.tokenizer.encode(script(window.seconds), add_special_tokens=False)
+            wanted.append([*tokens, whisper.settings.eos_token_id])
+            return listen(window)._replace(language="<|ta|>", no_speech=0)
 
         monkeypatch.setattr(whisper, "_listen", listening)
         monkeypatch.setattr(
             whisper.model, "generate", lambda **options: generate(**options, logits_processor=[forcing])
         )
-        passages = whisper.transcribe(Sound(0, tone(300, 0, seconds, seconds)))
-        return [cue for passage in passages for cue in passage.cues]
+        windows = [Sound(30 * place, tone(300, 0, it, it)) for place, it in enumerate(np.atleast_1d(seconds).tolist())]
+        cues = (cue for passage in whisper.transcribe(windows) for cue in passage.cues)
+        return sorted(cues, key=lambda cue: cue["start"])
 
     return dictate
 
@@ -267,6 +269,19 @@ def test_the_rest_is_heard_when_whisper_loses_its_way(dictate, ending):
 @pytest.mark.downloads
 def test_the_words_before_a_loop_are_kept(dictate):
     assert texts(dictate(4, lambda _: "<|0.00|> It is" + " very good" * 100)) == ["It is very good"]
+
+
+@pytest.mark.downloads
+def test_windows_that_are_heard_together_end_each_in_its_own_way(dictate):
+    scripts = {
+        2: "<|0.00|> Short.<|1.00|>",
+        3: f"<|0.00|> {TAMIL * 2}<|3.00|>",
+        20: "<|0.00|> First.<|5.00|><|5.00|>" + " and then" * 100,
+        15: "<|1.00|> The rest.<|3.00|>",
+    }
+    cues = dictate([2, 20, 3] * 3, scripts.get)
+    assert texts(cues) == ["Short.", "First.", "The rest.", TAMIL * 2] * 3
+    assert [cue["start"] for cue in cues[:5]] == [0, 30, 36, 60, 90]
 
 
 @pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng")

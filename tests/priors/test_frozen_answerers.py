@@ -23,6 +23,8 @@ def test_blip_equals_the_stock_model_on_joined_frames_whatever_its_neighbours(an
     ours, stock = Blip(ModelSource(str(answerers["blip"])), torch.float32), BlipForQuestionAnswering
     stock, tokenizer = stock.from_pretrained(answerers["blip"]), AutoTokenizer.from_pretrained(answerers["blip"])
     tokens = ours.encode_frames(FRAMES[0]).cpu().numpy()
+    pixels = ours.normalize(FRAMES[0]).cpu()
+    torch.testing.assert_close(torch.tensor(tokens), stock.vision_model(pixels)[0], atol=1e-3, rtol=0)
     queries = [Query("what is there?", ("red hat", "egg"), tokens), Query("who?", (), tokens, generate=True)]
     choosing, free = ours.respond(queries)
 
