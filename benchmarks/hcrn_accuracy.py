@@ -1,6 +1,6 @@
 """The GNNM paper's claim: GNNM-VQA against HCRN, trained on the same features, words and answers.
 
-    python benchmarks/hcrn_accuracy.py train DATA RUN CHECKOUT ANSWERS.json --epochs N
+    python benchmarks/hcrn_accuracy.py train DATA RUN CHECKOUT ANSWERS.json [--epochs N] [--word-vectors FILE]
     python benchmarks/hcrn_accuracy.py compare DATA ANSWERS.json RUN ...
 
 `train` trains thaolmk54/hcrn-videoqa's model as its MSVD-QA settings say, on RUN's inputs, and writes the test answers
@@ -22,6 +22,7 @@ from transformers import AutoProcessor
 import mmft_hf
 from mmft_hf.acceleration.process import keep_freed_memory
 from mmft_hf.evaluation.intervals import mean_by_video
+from mmft_hf.families.words import read_word_vectors
 
 BATCH_SIZE, LEARNING_RATE, HALVE_EVERY, MAX_GRAD_NORM = 32, 1e-4, 10, 12
 
@@ -58,6 +59,10 @@ def train(options: argparse.Namespace) -> None:
     answers = sorted(processor.label2id, key=processor.label2id.get)
     widths = [splits["train"][1][0].features[name].shape[-1] for name in ("appearance", "motion")]
     model = hcrn_model(options.checkout, len(processor.tokenizer), len(answers), *widths)
+    if options.word_vectors:
+        words = model.linguistic_input_unit.encoder_embed.weight.data
+        for index, vector in read_word_vectors(options.word_vectors, processor.tokenizer.get_vocab(), 300).items():
+            words[index] = torch.from_numpy(vector)
     for module in model.modules():
         if hasattr(module, "relationset"):  # the same lists of subsets, made once
             module.relationset = cache(module.relationset)
@@ -118,6 +123,7 @@ if __name__ == "__main__":
         training.add_argument(name)
     training.add_argument("answers", type=Path)
     training.add_argument("--epochs", type=int, default=25)
+    training.add_argument("--word-vectors", metavar="FILE")
     training.add_argument("--seed", type=int, default=1)
     comparing.add_argument("data")
     comparing.add_argument("answers", type=Path)
