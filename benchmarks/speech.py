@@ -5,7 +5,7 @@
 
 GRID holds `videos/` and `words/`, and MUSIC is a folder of sound files. Clips and pieces are divided between a
 part that chooses the threshold and a part that tests it. Whisper hears each window once, with no threshold; its
-passages are kept in `--heard`, and each threshold is applied to those.
+transcriptions are kept in `--heard`, and each threshold is applied to those.
 
 The peer's folder is made by `ct2-transformers-converter --model MODEL --output_dir FOLDER --copy_files tokenizer.json`.
 """
@@ -100,13 +100,13 @@ def listen(options: argparse.Namespace, clips: list[Path]) -> Iterator[dict]:
     for index, part in enumerate(PARTS):
         for condition, samples, words in trials(clips[index::2], pieces[index::2], seed=index):
             windows = audible([Sound(0, samples.astype(np.float32))])
-            passages = [passage for window in windows for passage in transcriber.transcribe([window])]
-            heard = [(it.no_speech, " ".join(cue["text"] for cue in it.cues)) for it in passages]
-            yield {"part": part, "condition": condition, "words": words, "passages": heard}
+            transcriptions = [transcription for window in windows for transcription in transcriber.transcribe([window])]
+            heard = [(it.no_speech, " ".join(cue["text"] for cue in it.cues)) for it in transcriptions]
+            yield {"part": part, "condition": condition, "words": words, "transcriptions": heard}
 
 
 def text_at(row: dict, threshold: float) -> str:
-    return " ".join(text for _, text in takewhile(lambda it: it[0] <= threshold, row["passages"])).strip()
+    return " ".join(text for _, text in takewhile(lambda it: it[0] <= threshold, row["transcriptions"])).strip()
 
 
 def scores(rows: list[dict], threshold: float) -> tuple[float, float]:

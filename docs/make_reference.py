@@ -9,6 +9,7 @@ from typing import Literal, get_args, get_origin
 
 import mmft_hf
 from mmft_hf.families import FAMILIES
+from mmft_hf.modeling.priors import SWITCHES
 from mmft_hf.training.recipe import setting_types
 from mmft_hf.training.settings import TRAINER_SETTINGS, Selection, Sources, VideoQAArguments
 
@@ -32,12 +33,12 @@ def as_markdown(docstring):
 
 
 def signature(function):
-    parameters = [it for it in inspect.signature(function).parameters.values() if it.name != "self"]
+    parameters = [it for it in inspect.signature(function).parameters.values() if it.name not in ("self", "cls")]
     return inspect.Signature([it.replace(annotation=it.empty) for it in parameters])
 
 
 def reference():
-    yield f"{NOTICE}\n# API reference\n\nEach name is in `mmft_hf`. [Python](python.md) shows them at work."
+    yield f"{NOTICE}\n# API reference\n\nEach heading's name is in `mmft_hf`. [Python](python.md) shows them at work."
     for name in mmft_hf.__all__:
         public = getattr(mmft_hf, name)
         yield f"## {name}"
@@ -64,20 +65,26 @@ def settings():
     shipped = [it for it in FAMILIES.values() if it.portable and it.tasks]
     owners |= {it.name: [it.config_class, it.processor_class] for it in shipped}
     allowed = {name for family in shipped for name in setting_types(family)}
+    shown = {}  # each setting's section
     for title, classes in owners.items():
-        rows, listed = {}, set()
+        rows, listed = {}, {name for name, section in shown.items() if section == "Reading videos"}
         for owner in classes:
             known = meanings(owner)
             for field in dataclasses.fields(owner):
                 if field.name in (allowed & known.keys()) - listed:
                     listed.add(field.name)
+                    shown[field.name] = title
                     default = field.default_factory() if field.default is dataclasses.MISSING else field.default
                     values = f" ({', '.join(get_args(field.type))})" if get_origin(field.type) is Literal else ""
                     rows.setdefault(known[field.name], []).append(f"`{field.name}`: `{default}`{values}")
         lines = (f"| {'<br>'.join(names)} | {text} |" for (_, text), names in rows.items())
         yield "\n".join([f"## {title}", "", "| setting and default | meaning |", "|---|---|", *lines])
+    if unexplained := allowed - shown.keys() - TRAINER_SETTINGS - SWITCHES.keys():
+        raise ValueError(f"No docstring explains {', '.join(sorted(unexplained))}.")
+    yield "## Switches\n\nEach turns one prior on or off, and leaves the rest of `priors` as it is."
+    yield "\n".join(f"- `{name}`: `{prior}`" for name, prior in SWITCHES.items())
     yield "## The Trainer's\n\nThese are as in `transformers.TrainingArguments`. Its other settings are refused."
-    yield textwrap.fill(", ".join(f"`{name}`" for name in sorted(TRAINER_SETTINGS)), 120)
+    yield textwrap.fill(", ".join(f"`{name}`" for name in sorted(TRAINER_SETTINGS - shown.keys())), 120)
 
 
 PAGES = {"reference.md": reference, "settings.md": settings}

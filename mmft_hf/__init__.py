@@ -27,7 +27,8 @@ _HOMES = {
     "modeling.base": ["VideoQAConfig", "VideoQAModel", "VideoQAOutput"],
     "modeling.processing": ["VideoQAProcessor", "Example"],
     "families.base": ["ModelFamily", "Evidence", "register_family"],
-    "media.frames": ["Size"],
+    "modeling.windows": ["Passage"],
+    "media.frames": ["Size", "UnreadableVideo"],
     "media.kinds": ["InputKind", "register_input"],
 }
 __all__ = [name for names in _HOMES.values() for name in names]

@@ -21,7 +21,12 @@ IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 
 
 class UnreadableVideo(ValueError):
-    """The fault lies with one video, so that work on others can go on. The message gives the cause alone."""
+    """The fault lies with one video, so that work on others can go on. The message gives the cause alone.
+
+    ```python
+    raise UnreadableVideo("it has no sound")
+    ```
+    """
 
 
 class Size(NamedTuple):

@@ -33,7 +33,7 @@ _LONG_RECORDING = 60  # seconds: it gets a progress bar
 _WINDOWS_AT_ONCE = 8  # writing a token for each takes little longer than for one
 
 
-class Passage(NamedTuple):
+class Transcription(NamedTuple):
     """What one run of Whisper heard."""
 
     cues: list[Cue]
@@ -64,7 +64,7 @@ class Transcriber:
         self.no_speech_threshold = no_speech_threshold
 
     @torch.inference_mode()
-    def transcribe(self, windows: Sequence[Sound]) -> Iterator[Passage]:
+    def transcribe(self, windows: Sequence[Sound]) -> Iterator[Transcription]:
         """The speech in windows of up to 30 s, in no order. What Whisper leaves of one is heard anew."""
         waiting = list(windows)
         while batch := waiting[:_WINDOWS_AT_ONCE]:
@@ -72,7 +72,9 @@ class Transcriber:
             spoken = [it for it in map(self._listen, batch) if it.no_speech <= self.no_speech_threshold]
             for heard, tokens in zip(spoken, self._generate(spoken) if spoken else [], strict=True):
                 cues, rest = self._divide(tokens, heard.window)
-                yield Passage([it for it in cues if any(map(str.isalnum, it["text"]))], heard.language, heard.no_speech)
+                yield Transcription(
+                    [it for it in cues if any(map(str.isalnum, it["text"]))], heard.language, heard.no_speech
+                )
                 waiting += audible(rest)
 
     def _listen(self, window: Sound) -> _Heard:
@@ -191,9 +193,9 @@ def _transcribe_track(track: Track, transcriber: Callable[[], Transcriber]) -> _
     with progress_bar(f"Transcribing {track.path.name}", total, hidden, unit="s") as progress:
         remaining = track.windows()
         while windows := list(islice(remaining, _WINDOWS_AT_ONCE)):
-            for passage in transcriber().transcribe(windows):
-                cues += passage.cues
-                languages[passage.language] += len(passage.cues)
+            for transcription in transcriber().transcribe(windows):
+                cues += transcription.cues
+                languages[transcription.language] += len(transcription.cues)
             progress.update(round(windows[-1].end) - progress.n)
         progress.update(max(0, total - progress.n))
     cues.sort(key=lambda cue: cue["start"])

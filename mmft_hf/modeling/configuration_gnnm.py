@@ -16,15 +16,17 @@ class GNNMConfig(VideoQAConfig):
     ```
 
     Args:
-        task: which decoder to build. An open-ended model's answers are its `id2label`.
+        task: which decoder to build; `train` takes the table's. An open-ended model's answers are its `id2label`.
         hidden_size: the paper's d. With 0 there is no video network, and the decoder reads the text alone.
         num_clips, frames_per_clip, appearance_size, motion_size: the shapes of the features.
         middle_attention, residual, learned_positions: see `GenericModule`.
         share_modules: one module per level, used for every context.
         encoder_config: a Hub text encoder. Without one, text is read by word vectors and a BiLSTM.
-        freeze_encoders: leave that encoder's weights as they are.
-        vocab_size, word_size: the shape of the word vectors.
-        text_projection: a linear layer after that BiLSTM. HCRN has none.
+        freeze_encoders: leave the text encoder's weights as they are.
+        vocab_size: how many words have vectors.
+        word_size: the width of a word's vector.
+        text_projection: a linear layer after the BiLSTM. HCRN has none.
+        dropout: in the BiLSTM's reader and the decoder.
         standardize_features, feature_dropout: scale the features as on the training videos, and drop some in training.
         scene_noise: how far training moves a video's mean features toward another's, so that who is in it and where
             matter less than what happens.

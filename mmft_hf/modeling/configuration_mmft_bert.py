@@ -22,7 +22,8 @@ class MMFTBertConfig(VideoQAConfig):
     Args:
         encoder_config: the text encoder, ending at the layer that is read. The default is BERT-base up to layer 9.
         streams: "q" reads the question and choice, "v" adds visual concepts to them and "s" subtitles. "img" attends
-            from the question over frame features of width `appearance_size`.
+            from the question over frame features of width `appearance_size`. Unless they are named, `train` takes
+            those of the first three that the table can give.
         single_bert: read all text streams as one sequence, the paper's "Single BERT".
         share_encoder: one encoder's weights for all streams.
         freeze_encoders: train only what comes after the encoders.

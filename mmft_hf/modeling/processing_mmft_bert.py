@@ -79,7 +79,7 @@ class MMFTBertProcessor(VideoQAProcessor):
             rule, by which a span of NaN means 10 to 30 seconds.
         truncation: "relevance" keeps the subtitles that best match the question and choices; "end" keeps the first.
         token_types: tell the encoder which tokens are the choice's. The paper's program does not.
-        concept_commas: put commas between concepts. The paper's program does not; they take about 30% of the tokens.
+        concept_commas: put commas between concepts. The paper's program does not.
         shuffle_concepts: the paper's check that their order does not matter. A question always gets the same order.
     """
 

@@ -20,7 +20,12 @@ _MARGIN_RELEVANCE = 0.5
 
 
 class Passage(NamedTuple):
-    """A subtitle, or a list of concepts."""
+    """A subtitle, or a list of concepts.
+
+    ```python
+    Passage("Hello.", in_span=True, start=12.5)
+    ```
+    """
 
     text: str
     in_span: bool

@@ -61,9 +61,11 @@ class Selection:
 
     Args:
         select_on: "auto" takes the validation split if the table also has a labelled test split, and otherwise holds
-            out part of train, since validation is then the only test. If that makes fewer than 30 questions, it
-            learns from them too, and cross-validates. "validation" takes that split if it exists.
-        holdout_fraction: the share of training videos to hold out. With 0, the last checkpoint is kept.
+            out part of train, since validation is then the only test. If that makes fewer than 30 questions and
+            leaves fewer than 300, it learns from them all, and cross-validates. "validation" takes that split if it
+            exists.
+        holdout_fraction: the share of training videos to hold out, where no validation split is taken. With 0 and
+            `select_on: holdout`, nothing is, and the last checkpoint is kept.
         holdout_pattern: videos whose ids give the same match for this regular expression are held out together. The
             default keeps a TV episode's clips together.
         train_fraction: train on this share of the training videos.
@@ -103,6 +105,7 @@ class VideoQAArguments(TrainingArguments):
         second_stage_halve_every: takes the place of `halve_every` after that warm-up.
         second_stage_motion_factor: multiplies the motion modules' rate after it, unless they are shared.
         questions_per_video: how many questions on one video may go into a batch together and share its work.
+        logging_steps, save_steps: the Trainer's, with other defaults.
     """
 
     bf16: bool | None = None

@@ -16,7 +16,7 @@ from mmft_hf.media.frames import UnreadableVideo
 from mmft_hf.media.pretrained import ModelSource
 from mmft_hf.media.reader import extract
 from mmft_hf.media.sound import SAMPLE_RATE, Sound, audible, audio_tracks, windows
-from mmft_hf.media.speech import Passage, Transcriber, transcribe_file, was_misheard
+from mmft_hf.media.speech import Transcriber, Transcription, transcribe_file, was_misheard
 from mmft_hf.modeling.feature_spec import FeatureSpec
 
 WHISPER = "openai/whisper-tiny"
@@ -61,7 +61,7 @@ def hear_tones(windows):
     for window in windows:
         pitch = abs(np.fft.rfft(window.samples)).argmax() / window.seconds
         language, text = PHRASES[round(pitch, -2)]
-        yield Passage([{"start": window.start, "end": window.end, "text": text}], language, no_speech=0)
+        yield Transcription([{"start": window.start, "end": window.end, "text": text}], language, no_speech=0)
 
 
 def cues_of(path):
@@ -239,7 +239,7 @@ def dictate(whisper, monkeypatch):
             whisper.model, "generate", lambda **options: generate(**options, logits_processor=[forcing])
         )
         windows = [Sound(30 * place, tone(300, 0, it, it)) for place, it in enumerate(np.atleast_1d(seconds).tolist())]
-        cues = (cue for passage in whisper.transcribe(windows) for cue in passage.cues)
+        cues = (cue for transcription in whisper.transcribe(windows) for cue in transcription.cues)
         return sorted(cues, key=lambda cue: cue["start"])
 
     return dictate
