@@ -108,7 +108,8 @@ def compare(options: argparse.Namespace) -> None:
     for run in options.runs:
         report = mmft_hf.evaluate(run, options.data, "test", controls=False)
         videos = [question.video_id for question in report.questions]
-        ours = np.array([answer == it.answer for answer, it in zip(report.predicted, report.questions, strict=True)])
+        pairs = zip(report.predicted.answers, report.questions, strict=True)
+        ours = np.array([answer == question.answer for answer, question in pairs])
         theirs = np.array([predicted[question.id] == question.answer for question in report.questions])
         for name, values, lowest in ((run, ours, 0), ("HCRN", theirs, 0), ("difference", ours * 1.0 - theirs, -1)):
             score = mean_by_video(values * 1.0, videos, (lowest, 1))
