@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from torch import nn
 
 from mmft_hf.acceleration.dropout import PackedBitsDropout
-from mmft_hf.acceleration.gnnm import FoldedGenericModule, TiledBottleneckAttention, UnrolledLSTM
+from mmft_hf.acceleration.gnnm import FoldedGenericModule, FusedBottleneckAttention, UnrolledLSTM
 from mmft_hf.acceleration.linear import PrepackedLinear
 from mmft_hf.acceleration.text_encoder import TiledTextEncoder
 from mmft_hf.modeling.generic_module import BottleneckAttention, GenericModule
@@ -21,7 +21,7 @@ Replacements = Mapping[type[nn.Module], type[nn.Module]]
 _FOR_GNNM: Replacements = {
     LastStateLSTM: UnrolledLSTM,
     GenericModule: FoldedGenericModule,
-    BottleneckAttention: TiledBottleneckAttention,
+    BottleneckAttention: FusedBottleneckAttention,
 }
 FOR_TRAINING: Replacements = {**_FOR_GNNM, nn.Dropout: PackedBitsDropout, TextEncoder: TiledTextEncoder}
 FOR_INFERENCE: Replacements = {**_FOR_GNNM, nn.Linear: PrepackedLinear, TextEncoder: TiledTextEncoder}

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, pad, scaled_dot_product_attention
 from torch.nn.utils.rnn import PackedSequence
 
-from mmft_hf.acceleration.attention import SCORES_PER_TILE, tiled_attention
+from mmft_hf.acceleration.attention import SCORES_PER_TILE
 from mmft_hf.modeling.generic_module import BottleneckAttention, GenericModule
 from mmft_hf.modeling.gnnm_text import LastStateLSTM
 from mmft_hf.modeling.tensors import select_rows
@@ -34,17 +34,15 @@ class UnrolledLSTM(LastStateLSTM):
         return select_rows(last, sequences.unsorted_indices)
 
 
-class TiledBottleneckAttention(BottleneckAttention):
-    """Among components, a batch's scores take hundreds of megabytes. This works on as many as fit the caches."""
+class FusedBottleneckAttention(BottleneckAttention):
+    """Among components, a batch's scores take hundreds of megabytes. torch's fused kernel never holds them all."""
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         sequences, rows, half = query.shape
-        if sequences * rows**2 <= SCORES_PER_TILE:
+        if query.dtype != torch.float32 or sequences * rows**2 <= SCORES_PER_TILE:  # there the kernel gains nothing
             return super().attend(query, key, value)
-        if query.dtype == torch.float32:  # the fused kernel wins only here, and only on rows of whole vector registers
-            query, key, value = (pad(it, (0, -half % 16)).unsqueeze(1) for it in (query, key, value))
-            return scaled_dot_product_attention(query, key, value, scale=self.scale)[:, 0, :, :half]
-        return tiled_attention(query, key, value, self.scale)
+        query, key, value = (pad(it, (0, -half % 16)).unsqueeze(1) for it in (query, key, value))  # whole registers
+        return scaled_dot_product_attention(query, key, value, scale=self.scale)[:, 0, :, :half]
 
 
 class FoldedGenericModule(GenericModule):

@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pack_sequence
 
 from mmft_hf.acceleration import FOR_INFERENCE, accelerated, replace_modules
 from mmft_hf.acceleration.dropout import dropout
-from mmft_hf.acceleration.gnnm import TiledBottleneckAttention, UnrolledLSTM
+from mmft_hf.acceleration.gnnm import FusedBottleneckAttention, UnrolledLSTM
 from mmft_hf.acceleration.linear import PrepackedLinear
 from mmft_hf.modeling.generic_module import BottleneckAttention
 
@@ -69,7 +69,7 @@ def test_lstm():
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_attention_among_many_components(dtype):
     torch.manual_seed(0)
-    attention = TiledBottleneckAttention(6, scale=0.3)
+    attention = FusedBottleneckAttention(6, scale=0.3)
     inputs = [torch.randn(9, 500, 3, dtype=dtype, requires_grad=True) for _ in range(3)]
     expected = BottleneckAttention.attend(attention, *inputs)
     assert_same_values_and_gradients(attention.attend(*inputs), expected, inputs, atol=1e-5)
