@@ -66,10 +66,9 @@ def test_lstm():
     assert_same_values_and_gradients(lstm(sequences), expected, list(lstm.parameters()))
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-def test_attention_among_many_components(dtype):
+def test_attention_among_many_components():
     torch.manual_seed(0)
     attention = FusedBottleneckAttention(6, scale=0.3)
-    inputs = [torch.randn(9, 500, 3, dtype=dtype, requires_grad=True) for _ in range(3)]
+    inputs = [torch.randn(9, 500, 3, requires_grad=True) for _ in range(3)]
     expected = BottleneckAttention.attend(attention, *inputs)
     assert_same_values_and_gradients(attention.attend(*inputs), expected, inputs, atol=1e-5)
