@@ -34,7 +34,7 @@ def read_videos(videos: list[str], frames_per_clip: int, priors: list[str]) -> R
 
     spec = FeatureSpec(appearance_backbone="google/siglip2-base-patch16-224", frames_per_clip=frames_per_clip)
     processor = GNNMProcessor(word_tokenizer([]), spec, priors=priors)
-    return time_batches(lambda video: extract(video, processor) and None, videos[:1], videos[1:], count_flops=True)
+    return time_batches(lambda video: extract(video, processor) and None, videos[:1], videos[1:])
 
 
 def modern(options) -> None:
