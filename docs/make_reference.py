@@ -65,26 +65,26 @@ def settings():
     shipped = [it for it in FAMILIES.values() if it.portable and it.tasks]
     owners |= {it.name: [it.config_class, it.processor_class] for it in shipped}
     allowed = {name for family in shipped for name in setting_types(family)}
-    shown = {}  # each setting's section
+    shown, of_features = set(), {field.name for field in dataclasses.fields(mmft_hf.FeatureSpec)}
     for title, classes in owners.items():
-        rows, listed = {}, {name for name, section in shown.items() if section == "Reading videos"}
+        rows, listed = {}, shown & of_features  # a model's config takes these from the FeatureSpec
         for owner in classes:
             known = meanings(owner)
             for field in dataclasses.fields(owner):
                 if field.name in (allowed & known.keys()) - listed:
                     listed.add(field.name)
-                    shown[field.name] = title
                     default = field.default_factory() if field.default is dataclasses.MISSING else field.default
                     values = f" ({', '.join(get_args(field.type))})" if get_origin(field.type) is Literal else ""
                     rows.setdefault(known[field.name], []).append(f"`{field.name}`: `{default}`{values}")
+        shown |= listed
         lines = (f"| {'<br>'.join(names)} | {text} |" for (_, text), names in rows.items())
         yield "\n".join([f"## {title}", "", "| setting and default | meaning |", "|---|---|", *lines])
-    if unexplained := allowed - shown.keys() - TRAINER_SETTINGS - SWITCHES.keys():
+    if unexplained := allowed - shown - TRAINER_SETTINGS - SWITCHES.keys():
         raise ValueError(f"No docstring explains {', '.join(sorted(unexplained))}.")
     yield "## Switches\n\nEach turns one prior on or off, and leaves the rest of `priors` as it is."
     yield "\n".join(f"- `{name}`: `{prior}`" for name, prior in SWITCHES.items())
     yield "## The Trainer's\n\nThese are as in `transformers.TrainingArguments`. Its other settings are refused."
-    yield textwrap.fill(", ".join(f"`{name}`" for name in sorted(TRAINER_SETTINGS - shown.keys())), 120)
+    yield textwrap.fill(", ".join(f"`{name}`" for name in sorted(TRAINER_SETTINGS - shown)), 120)
 
 
 PAGES = {"reference.md": reference, "settings.md": settings}

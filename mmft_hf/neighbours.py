@@ -14,8 +14,7 @@ def yield_to_busy_neighbours() -> None:
     wait for has no core, and small steps take five times as long. The results are the same either way.
     """
     is_alone = os.environ.get("LOCAL_WORLD_SIZE", "1") == "1"  # its siblings would count as neighbours
-    spare = (psutil.cpu_count() or 1) - (
-        psutil.cpu_count(logical=False) or 1
-    )  # torch takes a thread for each physical core
+    # torch takes a thread for each physical core.
+    spare = (psutil.cpu_count() or 1) - (psutil.cpu_count(logical=False) or 1)
     if is_alone and all(sum(psutil.cpu_percent(0.1, percpu=True)) > _BUSY + 100 * spare for _ in range(_LOOKS)):
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")

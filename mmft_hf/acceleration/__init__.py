@@ -18,13 +18,14 @@ from mmft_hf.modeling.text_encoder import TextEncoder
 
 Replacements = Mapping[type[nn.Module], type[nn.Module]]
 
-_FOR_GNNM: Replacements = {
+_FOR_BOTH: Replacements = {
     LastStateLSTM: UnrolledLSTM,
     GenericModule: FoldedGenericModule,
     BottleneckAttention: FusedBottleneckAttention,
+    TextEncoder: TiledTextEncoder,
 }
-FOR_TRAINING: Replacements = {**_FOR_GNNM, nn.Dropout: PackedBitsDropout, TextEncoder: TiledTextEncoder}
-FOR_INFERENCE: Replacements = {**_FOR_GNNM, nn.Linear: PrepackedLinear, TextEncoder: TiledTextEncoder}
+FOR_TRAINING: Replacements = {**_FOR_BOTH, nn.Dropout: PackedBitsDropout}
+FOR_INFERENCE: Replacements = {**_FOR_BOTH, nn.Linear: PrepackedLinear}
 
 
 def replace_modules(model: nn.Module, replacements: Replacements) -> dict[nn.Module, type[nn.Module]]:
