@@ -4,18 +4,20 @@ import base64
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from PIL import Image
 
 from mmft_hf.families.base import Evidence
-from mmft_hf.media.frames import Size, VideoLike
+from mmft_hf.media.frames import Frames, Size, VideoLike
 from mmft_hf.media.kinds import input_kind
 from mmft_hf.media.opening import open_frames
 from mmft_hf.modeling.formats import Span
 from mmft_hf.modeling.processing import Inputs, VideoQAProcessor
 
 _MOST_FRAMES, _SIZE = 8, Size(144, keep_shape=True)
+_shown: WeakKeyDictionary[Frames, dict[int, str]] = WeakKeyDictionary()
 
 
 @dataclass
@@ -59,9 +61,8 @@ def strips(processor: VideoQAProcessor, inputs: Inputs, evidence: Evidence, vide
                 strip = Strip("Frames", [Shot() for _ in chosen], note)
             if len(frames.times) == 1:
                 strip.note = "This video is a still, of one frame."
-            pixels = frames.read({_SIZE: set(chosen)})[_SIZE]
-            for shot, index in zip(strip.shots, chosen, strict=True):
-                shot.seconds, shot.picture = float(frames.times[index]), _as_data_url(pixels[index])
+            for shot, index, picture in zip(strip.shots, chosen, _pictures(frames, chosen), strict=True):
+                shot.seconds, shot.picture = float(frames.times[index]), picture
             found.append(strip)
     except (ValueError, OSError):  # its message holds a path, and a page gets passed on
         strip = weighed or Strip("Frames")
@@ -76,6 +77,14 @@ def _weighed(evidence: Evidence) -> Strip | None:
     within = [[]] * len(clips) if evidence.frame_weights is None else evidence.frame_weights.tolist()
     shots = [Shot(weight=weight, frame_weights=it) for weight, it in zip(clips.tolist(), within, strict=True)]
     return Strip("Weights over clips", shots, "Each shows its heaviest frame, and under it the weights of its frames.")
+
+
+def _pictures(frames: Frames, indices: Sequence[int]) -> list[str]:
+    """They are kept while the video is open, since decoding it takes far longer than a further question does."""
+    known = _shown.setdefault(frames, {})
+    pixels = frames.read({_SIZE: set(indices) - known.keys()})[_SIZE]
+    known |= {index: _as_data_url(frame) for index, frame in pixels.items()}
+    return [known[index] for index in indices]
 
 
 def _as_data_url(pixels: np.ndarray) -> str:

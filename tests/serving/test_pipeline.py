@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 
@@ -7,6 +8,7 @@ import datasets
 import numpy as np
 import pytest
 import torch
+from media_samples import numbered, write_video
 from tiny import run
 from transformers import AutoModel, AutoProcessor, pipeline
 
@@ -190,3 +192,15 @@ def test_a_question_that_finds_no_subtitles_says_so(mmft, demo, tmp_path, capsys
     assert "no subtitles" not in capsys.readouterr().err
     run(*asking, "--subtitles", tmp_path / "late.srt", "--start", 0, "--end", 4)
     assert "no subtitles" in capsys.readouterr().err
+
+
+def test_evidence_decodes_a_video_once_and_again_when_it_changes(gnnm, tmp_path, monkeypatch):
+    ask, video = mmft_hf.load(gnnm), tmp_path / "clip.mp4"
+    write_video(video, numbered(20))
+    page = ask.explain(video, "What moves?")
+    with monkeypatch.context() as patch:
+        patch.setattr("mmft_hf.media.decoding._decoded", lambda *_: pytest.fail("It was decoded again."))
+        assert ask.explain(video, "What moves?") == page
+    write_video(video, numbered(20, first=100))
+    before, after = (set(re.findall('data:image[^"]+', it)) for it in (page, ask.explain(video, "What moves?")))
+    assert before and after and not before & after
