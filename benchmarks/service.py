@@ -1,14 +1,17 @@
-"""`serve` with eight clients, beside the pipeline: python benchmarks/service.py RUN VIDEO...
+"""`serve` with eight clients, beside the pipeline: python benchmarks/service.py RUN VIDEO... [--uploads N]
 
-Each video is uploaded and asked five questions. Then come 2,000 requests, of which one in five uploads a new file.
+Each video is uploaded and asked five questions; the first only warms up. Then the server's memory is watched over N
+more uploads, each of a new file and with five questions.
 """
 
+import argparse
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import psutil
 import requests
 
@@ -22,7 +25,7 @@ def timed(work):
     return work(), time.perf_counter() - start
 
 
-def main(run, warm_up, *videos):
+def main(run, warm_up, videos, uploads):
     ask = mmft_hf.load(run)
     ask(warm_up, QUESTIONS[0])
     expected, alone = timed(lambda: [[ask(video, text)[0] for text in QUESTIONS] for video in videos])
@@ -52,13 +55,17 @@ def main(run, warm_up, *videos):
             )
             _, again = timed(lambda: list(clients.map(visit, [it[0]["video_id"] for it in served] * 10)))
             print(f"known videos: {alone_again / again:.0%} of its {50 * len(videos) / alone_again:.0f} a second")
-            for quarter in range(4):
-                numbers = range(100 * quarter + 1, 100 * quarter + 101)
-                list(clients.map(lambda number: visit(videos[number % len(videos)], bytes(number)), numbers))
-                print(f"after {500 * (quarter + 1)}: {psutil.Process(server.pid).memory_info().rss / 2**20:.0f} MB")
+            for numbers in np.array_split(np.arange(1, uploads + 1), 4):
+                list(clients.map(lambda number: visit(videos[number % len(videos)], bytes(int(number))), numbers))
+                print(f"after {numbers[-1]} uploads: {psutil.Process(server.pid).memory_info().rss / 2**20:.0f} MB")
         finally:
             server.terminate()
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("run")
+    parser.add_argument("videos", nargs="+")
+    parser.add_argument("--uploads", type=int, default=400, metavar="N", help="at least 4")
+    options = parser.parse_args()
+    main(options.run, options.videos[0], options.videos[1:], options.uploads)

@@ -1,7 +1,9 @@
 """Work on video files: extraction against a plain program, and `ask` against a small video language model."""
 
 import resource
+import shutil
 import statistics
+import tempfile
 from pathlib import Path
 
 import torch
@@ -34,7 +36,13 @@ def read_videos(videos: list[str], frames_per_clip: int, priors: list[str]) -> R
 
     spec = FeatureSpec(appearance_backbone="google/siglip2-base-patch16-224", frames_per_clip=frames_per_clip)
     processor = GNNMProcessor(word_tokenizer([]), spec, priors=priors)
-    return time_batches(lambda video: extract(video, processor) and None, videos[:1], videos[1:])
+    with tempfile.TemporaryDirectory() as folder:
+
+        def read(video: str) -> None:
+            """From a new copy, which no cache knows when its operations are counted."""
+            extract(shutil.copy(video, tempfile.mkdtemp(dir=folder)), processor)
+
+        return time_batches(read, videos[:1], videos[1:], count_flops=True)
 
 
 def modern(options) -> None:
