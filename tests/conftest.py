@@ -9,6 +9,10 @@ from tiny import make_answerer, make_backbone, make_encoder, make_siglip, make_t
 
 OFFLINE = huggingface_hub.constants.HF_HUB_OFFLINE
 
+# httpcore2 2.19 raises OverflowError if it is told to wait for more than 24 days.
+huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT = min(huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT, 24 * 3600)
+os.environ["HF_HUB_ETAG_TIMEOUT"] = str(huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT)
+
 if "PYTEST_XDIST_WORKER" in os.environ:  # workers, and the processes that they start, would fight over the cores
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)

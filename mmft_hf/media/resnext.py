@@ -1,12 +1,12 @@
 """The 3D ResNeXt-101 of Hara et al. (CVPR 2018), named so that their Kinetics weight file loads as it is."""
 
-import pickle
 from pathlib import Path
 
 import torch
 from torch import nn
 
 from mmft_hf.acceleration.frozen import fold_norm
+from mmft_hf.media.weight_files import UNREADABLE, read_weights
 
 CLIP_LENGTH, FRAME_SIDE = 16, 112
 
@@ -56,10 +56,9 @@ def load_resnext(file: Path) -> ResNeXt101:
     with torch.device("meta"):
         model = ResNeXt101().eval()
     try:
-        content = torch.load(file, map_location="cpu", weights_only=True)
-        weights = {name.removeprefix("module."): value for name, value in content.get("state_dict", content).items()}
+        weights = {name.removeprefix("module."): value for name, value in read_weights(file).items()}
         model.load_state_dict({name: value for name, value in weights.items() if name[:3] != "fc."}, assign=True)
-    except (pickle.UnpicklingError, RuntimeError, AttributeError, EOFError, LookupError) as error:
+    except UNREADABLE as error:
         raise ValueError(f"{file} does not hold the weights of a 3D ResNeXt-101, as plain tensors.") from error
     for module in list(model.modules()):
         for pair in (("conv1", "bn1"), ("conv2", "bn2"), ("conv3", "bn3"), ("0", "1")):

@@ -146,8 +146,9 @@ def test_resnext_reads_its_authors_file(tmp_path, spec):
         extract(frames, processor_for(replace(spec, revisions={"resnext101": "sha256:0"})), motion_weights=file)
 
 
+@pytest.mark.parametrize("zipped", [True, False])
 @pytest.mark.parametrize("content", [{"state_dict": {}}, argparse.Namespace(), [1]])
-def test_other_weight_files_are_refused(tmp_path, content):
-    torch.save(content, tmp_path / "other.pth")
+def test_other_weight_files_are_refused(tmp_path, content, zipped):
+    torch.save(content, tmp_path / "other.pth", _use_new_zipfile_serialization=zipped)
     with pytest.raises(ValueError, match="does not hold the weights"):
         load_resnext(tmp_path / "other.pth")
