@@ -11,10 +11,10 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-latest
-    container: python:3.11 # .ci/run installs Chromium and eSpeak as root
+    container: python:3.14 # .ci/run installs Chromium and eSpeak as root
     timeout-minutes: 45
     env:
-      PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
+      UV_TORCH_BACKEND: cpu
     steps:
       - uses: actions/checkout@v4
         with:

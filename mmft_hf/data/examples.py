@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -50,8 +51,7 @@ def encode_questions(
     options = FrozenOptions(store=inputs.store.folder, group=process_group(), propose=propose)
     by_video = sorted(range(len(questions)), key=lambda index: questions[index].video_id)  # its words are read once
     examples: dict[int, Example] = {}
-    for first in range(0, len(by_video), _QUESTIONS_AT_ONCE):
-        chunk = by_video[first : first + _QUESTIONS_AT_ONCE]
+    for chunk in batched(by_video, _QUESTIONS_AT_ONCE):
         rows = [processor_inputs(questions[index], inputs) for index in chunk]
         examples.update(zip(chunk, encode_rows(processor, rows, options), strict=True))
     return [examples[index] for index in range(len(questions))]

@@ -239,7 +239,7 @@ class VideoInputs:
             return False
         try:
             was_misread = bool(entry.error) or key.kind.was_misread(path, cache.load(entry))
-        except (UnreadableVideo, OSError):  # there is no telling, and the value is used
+        except UnreadableVideo, OSError:  # there is no telling, and the value is used
             return False
         cache.review(key.video_id, entry, was_misread)
         return True

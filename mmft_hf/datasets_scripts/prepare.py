@@ -102,7 +102,7 @@ def _check_replaceable(out: Path, raw: Any) -> None:
         return
     try:
         earlier = Table.open_any_config(out)
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         raise ValueError(f"--out {out} exists and is not a table that can be replaced. Choose a new folder.") from None
     own = {*earlier.public_files(), earlier.folder / LOCAL_FILE}
     own |= {path.parent for path in own}

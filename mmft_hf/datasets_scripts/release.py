@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 from mmft_hf.datasets_scripts.records import Record, read_json_records
 from mmft_hf.datasets_scripts.video_files import locate_videos
@@ -14,7 +13,6 @@ from mmft_hf.modeling.formats import Cue, TaskName
 from mmft_hf.questions import Question
 
 SPLITS = ("train", "validation", "test")
-Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ class Release:
         if question.video_id not in self.videos:
             self.videos[question.video_id] = VideoSource(asked_at=record.place)
 
-    def read_questions(
+    def read_questions[Key](
         self, raw: Path, names: Mapping[Key, str], read: Callable[[Path], Iterable[Record]] = read_json_records
     ) -> Iterator[tuple[Key, Record]]:
         """The rows of those of the question files that are there, each with its file's key in `names`."""

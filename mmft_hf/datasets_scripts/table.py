@@ -178,7 +178,7 @@ class Table:
             return [column.to_pylist() for column in file.read(columns).columns]
 
     def questions(self, split: str) -> list[Question]:
-        return list(map(Question, *self._read(split, QUESTION_SCHEMA.names)))
+        return list(map(Question, *self._read(split, QUESTION_SCHEMA.names), strict=True))
 
     @cached_property
     def video_root(self) -> Path | None:

@@ -89,7 +89,7 @@ def _read_srt(path: Path) -> list[Cue]:
 def _read_listed_cues(record: Record) -> Callable[[], list[Cue]]:
     try:
         cues = _dialogue(record.cells["sub"])
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         raise record.error("'sub' should be a list of cues, each with 'start', 'end' and 'text'.") from None
     return pa.scalar(cues, CUES).as_py  # far smaller than the dicts
 

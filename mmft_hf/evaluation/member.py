@@ -1,6 +1,7 @@
 """One run, answering a table's questions from the moments that it finds."""
 
 from collections.abc import Sequence
+from itertools import batched
 from typing import Any, Self
 
 from mmft_hf.data.examples import processor_inputs
@@ -25,8 +26,8 @@ class Member:
     def gather(self, questions: Sequence[Question], *, skip_missing: bool = False, quietly: bool = False) -> Self:
         """Find each question's moments, and read them into the store."""
         new = sorted((it for it in questions if it.key not in self._searches), key=lambda it: it.video_id)
-        for first in range(0, len(new), _QUESTIONS_AT_ONCE):
-            self._search(new[first : first + _QUESTIONS_AT_ONCE])
+        for chunk in batched(new, _QUESTIONS_AT_ONCE):
+            self._search(chunk)
         self.inputs.add(self._parts(questions), skip_missing=skip_missing, quietly=quietly)
         return self
 

@@ -64,7 +64,7 @@ def strips(processor: VideoQAProcessor, inputs: Inputs, evidence: Evidence, vide
             for shot, index, picture in zip(strip.shots, chosen, _pictures(frames, chosen), strict=True):
                 shot.seconds, shot.picture = float(frames.times[index]), picture
             found.append(strip)
-    except (ValueError, OSError):  # its message holds a path, and a page gets passed on
+    except ValueError, OSError:  # its message holds a path, and a page gets passed on
         strip = weighed or Strip("Frames")
         strip.note = "The video could not be read, so there are no frames."
         return [strip]

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -171,10 +171,9 @@ class ModelFamily:
 
 
 FAMILIES: dict[str, ModelFamily] = {}
-Family = TypeVar("Family", bound=type[ModelFamily])
 
 
-def register_family(family: Family) -> Family:
+def register_family[Family: type[ModelFamily]](family: Family) -> Family:
     """Make a model known to recipes, the commands and the Auto classes. Returns the class, as a decorator does.
 
     ```python

@@ -99,7 +99,7 @@ class VideoFile(Frames):
                 packets = (it for it in container.demux(stream) if it.size)
                 packet = next(packets, None)
                 landed = np.flatnonzero(stamps == (packet.pts if packet else None))
-                if not len(landed) or (place := landed[0]) > target:
+                if not len(landed) or (place := int(landed[0])) > target:
                     self._seekable = False
                     return
             while place < target:

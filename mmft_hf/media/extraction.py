@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -29,8 +30,7 @@ def in_parts(items: Sequence[Item], spec: FeatureSpec) -> Iterator[list[Item]]:
     """One video's items, split by spans so that memory is bounded. Neighbours share frames, and stay together."""
     spans = sorted({item.span for item in items}, key=lambda span: span.bounds)
     step = max(1, _FRAMES_AT_ONCE // (spec.num_clips * spec.frames_per_clip))
-    for first in range(0, len(spans), step):
-        chosen = set(spans[first : first + step])
+    for chosen in map(set, batched(spans, step)):
         yield [item for item in items if item.span in chosen]
 
 
@@ -52,11 +52,7 @@ class Extractor:
     def run(self, jobs: Sequence[tuple[VideoLike, Sequence[Item]]]) -> Iterator[Results]:
         """Yield each job's results in turn, decoding the next video meanwhile. A video's fault is a result too."""
         with ThreadPoolExecutor(1) as decoder:
-            pending = [decoder.submit(self._decode, *job) for job in jobs[:1]]
-            for following in range(1, len(jobs) + 1):
-                if following < len(jobs):
-                    pending.append(decoder.submit(self._decode, *jobs[following]))
-                yield self._compute(pending.pop(0).result())
+            yield from map(self._compute, decoder.map(lambda job: self._decode(*job), jobs, buffersize=1))
 
     def _decode(self, source: VideoLike, items: Sequence[Item]) -> _Decoding:
         video, selections, failures = decoding = _Decoding(DecodedVideo(source, self.stills_rate), {}, {})

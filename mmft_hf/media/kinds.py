@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -130,10 +130,9 @@ def _loaded(wrapper: Callable[[ModelSource], Any], source: ModelSource) -> Any:
 
 
 INPUT_KINDS: dict[str, type[InputKind]] = {}
-Kind = TypeVar("Kind", bound=type[InputKind])
 
 
-def register_input(kind: Kind) -> Kind:
+def register_input[Kind: type[InputKind]](kind: Kind) -> Kind:
     """Let processors name this kind among their `video_inputs`. Returns the class, as a decorator does.
 
     ```python

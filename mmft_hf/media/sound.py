@@ -41,10 +41,10 @@ class Sound(NamedTuple):
         steps = channels.shape[1] // _STEP
         return channels[:, : steps * _STEP].reshape(len(channels), steps, _STEP).std(axis=2).max(axis=0)
 
-    def part(self, first: int, last: int | None = None) -> "Sound":
+    def part(self, first: int, last: int | None = None) -> Sound:
         return Sound(self.start + first / SAMPLE_RATE, self.samples[..., first:last])
 
-    def split(self, earliest: int, latest: int) -> tuple["Sound", "Sound"]:
+    def split(self, earliest: int, latest: int) -> tuple[Sound, Sound]:
         """At the quietest moment between these samples."""
         cut = earliest + int(self.part(earliest, latest).loudness().argmin()) * _STEP + _STEP // 2
         return self.part(0, cut), self.part(cut)
@@ -135,7 +135,7 @@ class Track:
         self.error: str | None = None
         self.incomplete = self.jumped = self.cancelled = False
 
-    def belongs_with(self, main: "Track") -> bool:
+    def belongs_with(self, main: Track) -> bool:
         """Whether, by their labels, both are parts of one recording and not versions to choose between."""
         translated = self.language and main.language and self.language != main.language
         return not (translated or self.is_aside)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -191,8 +191,7 @@ def _transcribe_track(track: Track, transcriber: Callable[[], Transcriber]) -> _
     languages: Counter[str | None] = Counter()
     total, hidden = round(track.duration), 0 < track.duration < _LONG_RECORDING
     with progress_bar(f"Transcribing {track.path.name}", total, hidden, unit="s") as progress:
-        remaining = track.windows()
-        while windows := list(islice(remaining, _WINDOWS_AT_ONCE)):
+        for windows in batched(track.windows(), _WINDOWS_AT_ONCE):
             for transcription in transcriber().transcribe(windows):
                 cues += transcription.cues
                 languages[transcription.language] += len(transcription.cues)

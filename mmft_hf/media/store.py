@@ -135,7 +135,7 @@ class FeatureCache:
         return self._views[key]
 
     @contextmanager
-    def writing(self) -> Iterator["Writer"]:
+    def writing(self) -> Iterator[Writer]:
         """Start a new part."""
         write_json(self.folder.parent / "store.json", {"format_version": FORMAT_VERSION})
         write_json(self.folder / "shelf.json", self.label)

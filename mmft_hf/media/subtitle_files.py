@@ -103,7 +103,7 @@ def _plain(name: str) -> str:
 def _listing(folder: Path) -> _Listing:
     try:
         return _list(folder, folder.absolute(), folder.stat().st_mtime_ns)
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
+    except FileNotFoundError, NotADirectoryError, PermissionError:
         return _Listing({}, set(), {})
 
 

@@ -22,7 +22,7 @@ class Job(NamedTuple):
     source: str
     items: list[Item]
 
-    def parts(self, spec: FeatureSpec) -> Iterator["Job"]:
+    def parts(self, spec: FeatureSpec) -> Iterator[Job]:
         return (self._replace(items=items) for items in in_parts(self.items, spec))
 
 

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import InitVar, dataclass, field
-from itertools import chain
+from itertools import batched, chain
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -159,8 +159,8 @@ class MMFTBertProcessor(VideoQAProcessor):
 
     def encode(self, questions: Sequence[Inputs]) -> list[Example]:
         examples: list[Example] = []
-        for first in range(0, len(questions), _QUESTIONS_AT_ONCE):
-            rows = [self.checked(row) for row in questions[first : first + _QUESTIONS_AT_ONCE]]
+        for chunk in batched(questions, _QUESTIONS_AT_ONCE):
+            rows = list(map(self.checked, chunk))
             contexts = [self.contexts(row) for row in rows]
             tokens = self._tokens(rows, contexts)
             own = [self._example(row, context, tokens) for row, context in zip(rows, contexts, strict=True)]

@@ -83,8 +83,9 @@ class Probe(Prior):
             regressions[key] = whole = Regression.fit(features, answers)
             videos = np.unique([data.questions[place].video_id for place in places], return_inverse=True)[1]
             for is_held in (videos % _FOLDS == fold for fold in range(_FOLDS)):
-                rest = Regression.fit(features[~is_held], np.array(answers)[~is_held].tolist(), whole.answers)
-                held_out += rest.scores(features[is_held]).numpy().tolist()
+                held = torch.from_numpy(is_held)
+                rest = Regression.fit(features[~held], np.array(answers)[~is_held].tolist(), whole.answers)
+                held_out += rest.scores(features[held]).numpy().tolist()
                 labels += map(whole.answers.index, np.array(answers)[is_held])
         if labels:
             fitted = fit_weights([{self.name: np.array(it)} for it in held_out], labels, {self.name: 0.0})

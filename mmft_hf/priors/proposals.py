@@ -55,7 +55,7 @@ def propose(processor: Any, prior: str, row: Inputs, answers: dict[str, float]) 
     if not known or (row["choices"] and learnt.isdisjoint(map(str.casefold, answers))):
         return Proposals(prior, answers, stand_alone=True)
     if row["choices"]:
-        level = np.logaddexp.reduce([score for text, score in answers.items() if text.casefold() in learnt])
+        level = float(np.logaddexp.reduce([score for text, score in answers.items() if text.casefold() in learnt]))
         return Proposals(
             prior, {text: it - level for text, it in answers.items() if text.casefold() not in learnt}, True
         )

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import lru_cache
-from itertools import groupby
+from itertools import batched, groupby
 from pathlib import Path
 from typing import Any
 
@@ -57,9 +57,9 @@ def respond(
         rank, size = (group.process_index, group.num_processes) if group else (0, 1)
         batches, step = list(_batches(lacking)), _BATCHES_PER_ROUND * size
         with progress_bar(f"Asking {Path(source.name).name}", len(lacking), hidden=rank > 0, unit="query") as progress:
-            for first in range(0, len(batches), step):
+            for together in batched(batches, step):
                 done: list[tuple[str, Response]] = []
-                for batch in batches[first : first + step][rank::size]:
+                for batch in together[rank::size]:
                     done += zip(
                         batch, load_frozen(class_of, source, dtype).respond([lacking[it] for it in batch]), strict=True
                     )

@@ -5,6 +5,7 @@ import logging
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -48,10 +49,10 @@ def answer_folder(
             "Going on: %s of %s videos are answered already.", f"{len(videos) - len(left):,}", f"{len(videos):,}"
         )
     with progress_bar("Answering", len(left), hidden=rank > 0) as progress:
-        for first in range(0, len(left), _VIDEOS_PER_ROUND * size):
+        for together in batched(left, _VIDEOS_PER_ROUND * size):
             if group:
                 group.wait_for_everyone()
-            for video in left[first : first + _VIDEOS_PER_ROUND * size][rank::size]:
+            for video in together[rank::size]:
                 rows = ask.ask_all([video], questions, **options)
                 text = json.dumps(rows, ensure_ascii=False)  # a file's name may be in no encoding
                 write_text(files[video], text.encode(errors="replace").decode())

@@ -4,7 +4,7 @@ import copy
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from typing import Any, Self
 
@@ -126,9 +126,8 @@ class VideoQuestionAnsweringPipeline(Pipeline):
     def _answer(
         self, rows: Iterable[Row], size: int, reading: dict[str, Any], ranking: dict[str, Any], is_one_video: bool
     ) -> Iterator[list[Any]]:
-        remaining = iter(rows)
-        while batch := [self.preprocess(row, **reading) for row in islice(remaining, size)]:
-            replies = self._forward(batch, **reading)
+        for batch in batched((self.preprocess(row, **reading) for row in rows), size):
+            replies = self._forward(list(batch), **reading)
             for error in {str(it): it for it in replies if isinstance(it, Exception)}.values():
                 if is_one_video:
                     raise error

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import batched
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -93,8 +94,8 @@ class EncodedQuestions(Dataset):
         if processor is None:
             raise ValueError("Pass the model's processor as `processing_class`.")
         collator, questions, examples = VideoQACollator(processor), [], []
-        for first in range(0, len(rows), _ROWS_AT_ONCE):
-            chunk = [rows[index] for index in range(first, min(first + _ROWS_AT_ONCE, len(rows)))]
+        for indices in batched(range(len(rows)), _ROWS_AT_ONCE):
+            chunk = [rows[index] for index in indices]
             for question, example in zip(*collator.encode(chunk), strict=True):
                 if question.answer is not None:
                     questions.append(question)

@@ -88,7 +88,7 @@ def test_windows_keep_every_audible_sample_at_its_time():
     for _ in range(5):
         sound = rng.normal(0, 0.1, rng.integers(1, 100) * SAMPLE_RATE).astype(np.float32)
         cuts = np.unique([0, *rng.integers(0, len(sound), 9)])
-        runs = map(Sound, 7 + cuts / SAMPLE_RATE, np.split(sound, cuts[1:]))
+        runs = map(Sound, 7 + cuts / SAMPLE_RATE, np.split(sound, cuts[1:]), strict=True)
         starts, parts = zip(*audible(windows(runs)), strict=True)
         assert np.array_equal(np.concatenate(parts), sound) and max(map(len, parts)) <= 30 * SAMPLE_RATE
         np.testing.assert_allclose(starts, 7 + np.cumsum([0, *map(len, parts[:-1])]) / SAMPLE_RATE)

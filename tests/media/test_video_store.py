@@ -7,7 +7,6 @@ import subprocess
 import sys
 from dataclasses import asdict, replace
 
-import h5py
 import numpy as np
 import pytest
 from launching import two_processes
@@ -204,7 +203,12 @@ def import_hcrn(table, spec, *files, store=None):
 
 
 @pytest.fixture
-def hcrn(tmp_path):
+def h5py():
+    return pytest.importorskip("h5py")
+
+
+@pytest.fixture
+def hcrn(tmp_path, h5py):
     """A table of videos 1 to 3 without files, and features that hold their video's id. HCRN could not read video 3."""
     (raw := tmp_path / "raw").mkdir()
     rows = [{"id": number, "video_id": number, "question": "what?", "answer": "this"} for number in (1, 2, 3)]
@@ -236,7 +240,7 @@ def test_hcrn_features_are_found_by_the_papers_spec(hcrn):
         gather_inputs(table, questions, trained_on_our_own, FEATURES)
 
 
-def test_two_benchmarks_with_the_same_ids_keep_their_own_features_in_one_store(hcrn, tmp_path):
+def test_two_benchmarks_with_the_same_ids_keep_their_own_features_in_one_store(hcrn, h5py, tmp_path):
     first, *files = hcrn
     (tmp_path / "raw/youtube_mapping.txt").write_text("a_0_1 vid1\nb_0_1 vid2\nc_0_1 vid3\n")
     second = Table.open(prepare("msvd-qa", tmp_path / "raw", tmp_path / "second"))
