@@ -1,6 +1,6 @@
 """The ablations of docs/results.md: python benchmarks/ablations.py STUDY DATA RUNS
 
-Each change is trained with the study's seeds, and paired with the unchanged runs question by question. RUNS is a folder
+Each change is trained with seed 1, and paired with the unchanged run question by question. RUNS is a folder
 in which runs are kept, so that a second call goes on where the first stopped.
 """
 
@@ -20,20 +20,10 @@ from mmft_hf.run_folder import METRICS_FILE
 class Study(NamedTuple):
     base: str
     changes: list[str]
-    seeds: tuple[int, ...] = (1,)
 
 
 STUDIES = {
     "tvqa": Study("mmft-small", ["--use_time_spans false", "--layout paper", "--share_encoder false"]),
-    "tvqa-network": Study(
-        "mmft-small --word_overlap false",
-        ["--streams q", "--word_marks false", "--fusion product", "--objective joint"],
-    ),
-    "actions-few": Study(
-        "gnnm-small --train_fraction 0.25",
-        ["--standardize_features false", "--feature_dropout 0", "--motion_scale 1", "--scene_noise 0"],
-        seeds=(1, 2, 3),
-    ),
     "actions": Study(
         "gnnm-small",
         [
@@ -57,21 +47,19 @@ def trained(options: str, data: str, runs: Path) -> Path:
     return run
 
 
-def share_right(options: str, seeds: tuple[int, ...], data: str, runs: Path) -> tuple[np.ndarray, list[str]]:
-    """For each scored question, the share of the seeds that get it right, and its video."""
-    right = []
-    for seed in seeds:
-        report = mmft_hf.evaluate(trained(f"{options} --seed {seed}", data, runs), data, controls=False)
-        task = report.ensemble.task
-        right.append(task.question_scores(report.predicted.answers, list(map(task.true_label, report.questions))))
-    return np.mean(right, axis=0), [question.video_id for question in report.questions]
+def scores(options: str, data: str, runs: Path) -> tuple[np.ndarray, list[str]]:
+    """Each scored question's 0 or 1, and its video."""
+    report = mmft_hf.evaluate(trained(f"{options} --seed 1", data, runs), data, controls=False)
+    task = report.ensemble.task
+    right = task.question_scores(report.predicted.answers, list(map(task.true_label, report.questions)))
+    return np.array(right, float), [question.video_id for question in report.questions]
 
 
 def main(study: Study, data: str, runs: Path) -> None:
-    base, videos = share_right(study.base, study.seeds, data, runs)
+    base, videos = scores(study.base, data, runs)
     print(f"| `{study.base}`, from {100 * base.mean():.1f} | | |", flush=True)
     for change in study.changes:
-        changed, _ = share_right(f"{study.base} {change}", study.seeds, data, runs)
+        changed, _ = scores(f"{study.base} {change}", data, runs)
         gain = mean_by_video(100 * (changed - base), videos, (-100, 100))
         print("| | `{}` | {:+.1f} ({:.1f} to {:.1f}) |".format(change, gain.value, *gain.interval), flush=True)
 
