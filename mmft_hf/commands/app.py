@@ -2,10 +2,9 @@
 
 import argparse
 import os
-import signal
 
 from mmft_hf.commands.ask import open_pipeline, run_name
-from mmft_hf.commands.listening import bound_socket, need_extra
+from mmft_hf.commands.listening import bound_socket, need_extra, take_sigterm_for_ctrl_c
 
 
 def run(args: argparse.Namespace) -> None:
@@ -17,5 +16,5 @@ def run(args: argparse.Namespace) -> None:
 
     app = build_app(open_pipeline(args), run_name(args))
     print(f"Open {launch(app, args.host, port)} in a browser. Ctrl+C stops the app.", flush=True)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the uploads are deleted then too
+    take_sigterm_for_ctrl_c()
     app.block_thread()

@@ -1,7 +1,8 @@
-"""What `app` and `serve` share: where they listen."""
+"""What `app` and `serve` share: where they listen, and how they stop."""
 
 import errno
 import importlib.util
+import signal
 import socket
 
 
@@ -20,3 +21,8 @@ def bound_socket(host: str, port: int) -> socket.socket:
     except OSError as error:
         cause = f"Port {port} is in use" if error.errno == errno.EADDRINUSE else f"{host}:{port} cannot be listened on"
         raise ValueError(f"{cause}. Choose another --port or --host.") from None
+
+
+def take_sigterm_for_ctrl_c() -> None:
+    """So that the process cleans up then too: its uploads, and the lock of its progress bars."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)

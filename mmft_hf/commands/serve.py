@@ -4,7 +4,7 @@ import argparse
 import ipaddress
 
 from mmft_hf.commands.ask import open_pipeline, run_name
-from mmft_hf.commands.listening import bound_socket, need_extra
+from mmft_hf.commands.listening import bound_socket, need_extra, take_sigterm_for_ctrl_c
 
 _SECONDS_TO_FINISH = 5
 
@@ -25,6 +25,7 @@ def run(args: argparse.Namespace) -> None:
         service = build_service(open_pipeline(args), run_name(args), hosts=names, **limits)
         print(f"Serving http://{host}:{port} with its page at /docs. Ctrl+C stops it.", flush=True)
         config = uvicorn.Config(service, log_level="warning", timeout_graceful_shutdown=_SECONDS_TO_FINISH)
+        take_sigterm_for_ctrl_c()
         try:
             uvicorn.Server(config).run([listener])
         except KeyboardInterrupt:  # it has shut down, and passes the signal on

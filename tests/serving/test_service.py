@@ -36,12 +36,12 @@ def serving(model, folder):
 
 @pytest.fixture(scope="module")
 def client(mmft, tmp_path_factory):
-    """Its server is stopped by SIGTERM, and must leave no upload behind."""
+    """Its server is stopped by SIGTERM, and must end cleanly and leave no upload behind."""
     folder = tmp_path_factory.mktemp("server")
     with serving(mmft, folder) as client:
         yield client
         assert list(folder.rglob("video"))
-    assert not list(folder.glob("mmft-hf-*"))
+    assert client.process.returncode == 0 and not list(folder.glob("mmft-hf-*"))
 
 
 def files_of(clip):
