@@ -1,6 +1,6 @@
 """The tables of docs/results.md that take more than `mmft-hf prepare`.
 
-python benchmarks/small_tables.py fights FOLDER OUT               OUT/8, OUT/32 and OUT/128, by clips a class
+python benchmarks/small_tables.py fights FOLDER OUT               OUT/8 and OUT/32, by clips a class
 python benchmarks/small_tables.py captions VAL.csv CAPTIONS.json OUT    NExT-QA, with a caption a second as subtitles
 """
 
@@ -14,7 +14,7 @@ import pysubs2
 
 import mmft_hf
 
-TRAINING_CLIPS, SCORED_CLIPS = (8, 32, 128), 22
+TRAINING_CLIPS, SCORED_CLIPS = (8, 32), 22
 
 
 def fights(folder: Path, out: Path) -> None:
