@@ -22,6 +22,7 @@ from mmft_hf.modeling.untrusted import stock_config
 
 logger = logging.get_logger(__name__)
 
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.txt", "vocab.json", "spiece.model")
 _IMAGENET = {"do_normalize": True, "image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 _PREPROCESSING = (  # each file in which a model may say what it takes, and the entry in that file
     ("preprocessor_config.json", None),
@@ -122,6 +123,13 @@ class ModelSource:
             raise ValueError(f"{self.name} holds an adapter. Merge that into the model, and save it in a new folder.")
         with self._fetching():
             return part_class.from_pretrained(self.name, trust_remote_code=False, **self.hub_arguments, **options)
+
+    def tokenizer(self, config: Any, **options: Any) -> Any:
+        """Without its files, `transformers` would make one that knows no word."""
+        with self._fetching():
+            if not any(map(self.file, _TOKENIZER_FILES)):
+                raise OSError(f"{self.name} has no tokenizer. Save that beside the model.")
+        return self.part(transformers.AutoTokenizer, config=config, **options)
 
     def load(self, model_class: Any, config: Any, weights: Any = None, dtype: torch.dtype = torch.float32) -> Any:
         """No weight is left random: a pooler that the checkpoint lacks is removed."""

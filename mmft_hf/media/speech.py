@@ -10,7 +10,7 @@ import numpy as np
 import regex
 import torch
 from torch import Tensor
-from transformers import AutoTokenizer, WhisperFeatureExtractor, WhisperForConditionalGeneration
+from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration
 from transformers.modeling_outputs import BaseModelOutput
 from transformers.utils import logging
 
@@ -58,7 +58,7 @@ class Transcriber:
         self.model = for_inference(source.load(WhisperForConditionalGeneration, config))
         use_tiled_attention(self.model)
         self.spectrogram = source.part(WhisperFeatureExtractor)
-        self.tokenizer = source.part(AutoTokenizer, config=config, clean_up_tokenization_spaces=False)
+        self.tokenizer = source.tokenizer(config, clean_up_tokenization_spaces=False)
         self.settings = self.model.generation_config
         self.first_stamp = self.settings.no_timestamps_token_id + 1
         self.no_speech_threshold = no_speech_threshold

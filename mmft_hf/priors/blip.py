@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from transformers import AutoTokenizer, BlipForQuestionAnswering
+from transformers import BlipForQuestionAnswering
 from transformers.models.blip.modeling_blip import BlipAttention
 
 from mmft_hf.acceleration import replace_modules
@@ -45,7 +45,7 @@ class Blip(FrozenModel):
         config = source.config()
         self.model = for_inference(source.load_lean(BlipForQuestionAnswering, config, dtype), dtype, lean=True)
         replace_modules(self.model, {BlipAttention: TiledBlipAttention})
-        self.tokenizer = source.part(AutoTokenizer, config=config)
+        self.tokenizer = source.tokenizer(config)
         self.normalize = Normalizer(source.image_processor(), self.model)
         self.side, self.text_config = config.vision_config.image_size, config.text_config
         self._last: tuple[Any, Memory] | None = None

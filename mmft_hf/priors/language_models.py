@@ -27,7 +27,7 @@ class LanguageModel(FrozenModel):
     def __init__(self, source: ModelSource, dtype: torch.dtype) -> None:
         config = source.config()
         model = source.load_lean(self.classes[type(config)], config, dtype)
-        self.tokenizer = source.part(transformers.AutoTokenizer, config=config)
+        self.tokenizer = source.tokenizer(config)
         self.before, self.after = self.surroundings()
         space = " " if self.after and not self.tokenizer.decode(self.after)[-1].isspace() else ""
         self.bracket = self._ids(f"{space}(A")[:-1]  # the answer is begun with it, which gained 7 points for Flan-T5

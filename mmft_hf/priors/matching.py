@@ -31,7 +31,7 @@ class TextTower(FrozenModel):
         del self.model.vision_model
         self.model, self.length = for_inference(self.model, dtype), config.text_config.max_position_embeddings
         with quietly():
-            self.tokenizer = source.part(transformers.AutoTokenizer, config=config)
+            self.tokenizer = source.tokenizer(config)
 
     @torch.inference_mode()
     def respond(self, queries: Sequence[Query]) -> list[Response]:

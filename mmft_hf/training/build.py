@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import nn
-from transformers import AutoModel, AutoTokenizer, PretrainedConfig
+from transformers import AutoModel, PretrainedConfig
 
 from mmft_hf.answer_kinds import answer_kinds
 from mmft_hf.data.inputs import VideoInputs, available_inputs
@@ -124,7 +124,7 @@ class Builder:
                 raise ValueError(
                     f"The encoder {encoder} is neither a folder nor a model that you can reach."
                 ) from error
-            settings["tokenizer"] = ModelSource(encoder).part(AutoTokenizer, config=config)
+            settings["tokenizer"] = ModelSource(encoder).tokenizer(config)
         return settings
 
     def build_model(self, train: Sequence[Question], inputs: VideoInputs) -> VideoQAModel:

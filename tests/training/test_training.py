@@ -1,5 +1,6 @@
 """`mmft-hf train`, in this process."""
 
+import shutil
 import zipfile
 
 import pytest
@@ -8,6 +9,7 @@ from safetensors.torch import load_file
 from tiny import DEBERTA_V3, make_encoder, make_frames_table, make_tokenizer, make_tvqa_table, run
 from transformers import AutoConfig, AutoModel, AutoProcessor, SiglipImageProcessorPil
 
+import mmft_hf
 from mmft_hf.files import read_json
 from mmft_hf.tasks import Task
 
@@ -224,3 +226,9 @@ def test_a_table_without_its_videos_never_gets_another_tables_features(gnnm, tmp
 def test_settings_that_cannot_work_stop_the_run(mmft, tmp_path, overrides, message):
     with pytest.raises(SystemExit, match=message):
         train(mmft, tmp_path, *overrides.split())
+
+
+def test_an_encoder_without_its_tokenizer_is_refused(tvqa_table, tiny_encoder, tmp_path):
+    bare = shutil.copytree(tiny_encoder, tmp_path / "bare", ignore=shutil.ignore_patterns("tokenizer*", "vocab*"))
+    with pytest.raises(OSError, match="bare has no tokenizer"):
+        mmft_hf.train("mmft-small", tvqa_table, tmp_path / "run", encoder=bare, max_steps=1)
