@@ -93,6 +93,7 @@ def peer(questions: list[dict], kind: type, dtype: torch.dtype, training: bool) 
         streams = [rows[first : first + len(rows) // 3] for first in range(0, len(rows), len(rows) // 3)]
         batches.append([[list(stream[choice::CHOICES]) for choice in range(CHOICES)] for stream in streams])
     model = kind().to(DEVICE, dtype).eval()
+    torch.backends.cuda.enable_cudnn_sdp(False)  # the peers too would wait for it at each new length
     if training:
         optimizer = torch.optim.Adam(model.parameters(), 2e-5, weight_decay=1e-5)
         step = training_step(

@@ -19,7 +19,7 @@ from mmft_hf.families.zero_shot import zero_shot
 from mmft_hf.media.pretrained import ModelSource
 from mmft_hf.modeling.base import VideoQAModel
 from mmft_hf.modeling.processing import Example, VideoQAProcessor
-from mmft_hf.modeling.tensors import to_device
+from mmft_hf.modeling.tensors import to_device, without_cudnn_attention
 from mmft_hf.names import PRECISIONS, ZERO_SHOT, Precision
 from mmft_hf.priors.proposals import widen
 from mmft_hf.run_folder import CONFIG_FILE, UNFINISHED_FILE, has_run, is_zero_shot
@@ -148,7 +148,8 @@ class Predictor:
         device = self.model.device
         if self.model.training:
             self.model.eval()
-        with torch.no_grad(), nullcontext() if self.dtype == torch.float32 else torch.autocast(device.type, self.dtype):
+        precision = nullcontext() if self.dtype == torch.float32 else torch.autocast(device.type, self.dtype)
+        with torch.no_grad(), precision, without_cudnn_attention():
             return self.model(**on_device(batch, device), **self.model_arguments, **options)
 
     def predict(

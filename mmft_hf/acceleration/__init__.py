@@ -14,6 +14,7 @@ from mmft_hf.acceleration.linear import PrepackedLinear
 from mmft_hf.acceleration.text_encoder import TiledTextEncoder
 from mmft_hf.modeling.generic_module import BottleneckAttention, GenericModule
 from mmft_hf.modeling.gnnm_text import LastStateLSTM
+from mmft_hf.modeling.tensors import without_cudnn_attention
 from mmft_hf.modeling.text_encoder import TextEncoder
 
 Replacements = Mapping[type[nn.Module], type[nn.Module]]
@@ -43,7 +44,8 @@ def accelerated(model: nn.Module) -> Iterator[None]:
     """Train with the replacements, and leave the model's classes as they were."""
     replaced = replace_modules(model, FOR_TRAINING)
     try:
-        yield
+        with without_cudnn_attention():
+            yield
     finally:
         for module, plain_class in replaced.items():
             module.__class__ = plain_class

@@ -20,6 +20,7 @@ from mmft_hf.media.frames import UnreadableVideo
 from mmft_hf.media.pretrained import ModelSource, quietly
 from mmft_hf.media.sound import SAMPLE_RATE, Sound, Track, audible, audio_tracks
 from mmft_hf.modeling.formats import Cue
+from mmft_hf.modeling.tensors import without_cudnn_attention
 from mmft_hf.progress import progress_bar
 
 logger = logging.get_logger(__name__)
@@ -192,7 +193,9 @@ def _transcribe_track(track: Track, transcriber: Callable[[], Transcriber]) -> _
     total, hidden = round(track.duration), 0 < track.duration < _LONG_RECORDING
     with progress_bar(f"Transcribing {track.path.name}", total, hidden, unit="s") as progress:
         for windows in batched(track.windows(), _WINDOWS_AT_ONCE):
-            for transcription in transcriber().transcribe(windows):
+            with without_cudnn_attention():
+                transcriptions = list(transcriber().transcribe(windows))
+            for transcription in transcriptions:
                 cues += transcription.cues
                 languages[transcription.language] += len(transcription.cues)
             progress.update(round(windows[-1].end) - progress.n)

@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from .formats import Layout
-from .tensors import to_device
+from .tensors import to_device, without_cudnn_attention
 
 Groups = list[list[int]]
 PositionBias = Callable[[Tensor, Tensor, Tensor], Tensor]  # (query, key, distances) -> what to add to the scores
@@ -112,7 +112,8 @@ class Packing:
         self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor, dropout: float, scale: float | None
     ) -> Tensor:
         """Among (blocks, heads, tokens, width)."""
-        return F.scaled_dot_product_attention(query, key, value, mask, dropout, scale=scale)
+        with without_cudnn_attention():
+            return F.scaled_dot_product_attention(query, key, value, mask, dropout, scale=scale)
 
     def block_tokens(self) -> int:
         """The size up to which groups share a block. All blocks are padded to the longest, so they may as well."""

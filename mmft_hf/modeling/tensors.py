@@ -1,7 +1,10 @@
 """Small operations that both models use."""
 
+from contextlib import AbstractContextManager
+
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:
@@ -19,6 +22,12 @@ def compute_dtype(model: nn.Module) -> torch.dtype:
 def full_precision(device: torch.device) -> torch.autocast:
     """Leave autocast. Scores are taken this way, since bfloat16 would round close ones into ties."""
     return torch.autocast(device.type, enabled=False)
+
+
+def without_cudnn_attention() -> AbstractContextManager[object]:
+    """On recent GPUs torch prefers it, but it compiles for each new shape, and texts bring one with most batches."""
+    others = SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.OVERRIDEABLE, SDPBackend.MATH
+    return sdpa_kernel(list(others))
 
 
 def select_rows(tensor: Tensor, index: Tensor | None) -> Tensor:

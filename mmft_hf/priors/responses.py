@@ -17,6 +17,7 @@ from cachetools import LRUCache
 
 from mmft_hf.acceleration.devices import default_device, default_dtype
 from mmft_hf.media.pretrained import ModelSource
+from mmft_hf.modeling.tensors import without_cudnn_attention
 from mmft_hf.priors.base import FrozenOptions
 from mmft_hf.priors.frozen import FrozenModel, Query, Response
 from mmft_hf.progress import progress_bar
@@ -60,9 +61,9 @@ def respond(
             for together in batched(batches, step):
                 done: list[tuple[str, Response]] = []
                 for batch in together[rank::size]:
-                    done += zip(
-                        batch, load_frozen(class_of, source, dtype).respond([lacking[it] for it in batch]), strict=True
-                    )
+                    with without_cudnn_attention():
+                        responses = load_frozen(class_of, source, dtype).respond([lacking[it] for it in batch])
+                    done += zip(batch, responses, strict=True)
                 if group:
                     from accelerate.utils import gather_object
 

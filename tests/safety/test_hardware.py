@@ -75,3 +75,17 @@ def test_device_map_auto_gives_the_same_logits(name, room, tmp_path):
     with torch.no_grad():
         inputs = processor(**batch).to("cpu" if placed.device.type == "meta" else placed.device)
         torch.testing.assert_close(placed(**inputs).logits.cpu(), model(**processor(**batch)).logits, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_texts_never_meet_cudnns_attention_which_compiles_for_each_length(device, monkeypatch):
+    allowed, attend = [], torch.nn.functional.scaled_dot_product_attention
+
+    def recorded(*arguments, **options):
+        allowed.append(torch.backends.cuda.cudnn_sdp_enabled())
+        return attend(*arguments, **options)
+
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", recorded)
+    model, processor = test_mmft_bert.build()
+    model.to(device)(**processor(**test_mmft_bert.BATCH).to(device))
+    assert allowed and not any(allowed) and torch.backends.cuda.cudnn_sdp_enabled()
